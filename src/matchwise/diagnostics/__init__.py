@@ -1,0 +1,1 @@
+"""Balance, the frontier, and comparing designs. Nothing here reads an outcome."""

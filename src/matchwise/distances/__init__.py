@@ -1,0 +1,1 @@
+"""Turn covariates into points whose Euclidean distance is the chosen one."""

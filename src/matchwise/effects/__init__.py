@@ -1,0 +1,1 @@
+"""Estimates, variances, intervals and sensitivity."""

@@ -1,0 +1,1 @@
+"""Energy-efficiency savings from bills."""

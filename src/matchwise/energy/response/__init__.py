@@ -1,0 +1,1 @@
+"""Demand-response impacts from interval meters."""

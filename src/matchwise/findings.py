@@ -1,0 +1,27 @@
+"""Things that a user should know about a result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One remark on a result, shared by Python, the terminal, JSON and reports.
+
+    Parameters
+    ----------
+    code
+        A stable name to test for, such as ``"units_dropped"``.
+    message
+        The remark in plain words, with its remedy.
+    data
+        The numbers and names behind the message, as JSON-ready values.
+    severity
+        ``"warning"`` when the remark bears on whether to trust the result, else ``"note"``.
+    """
+
+    code: str
+    message: str
+    data: Mapping[str, Any] = field(default_factory=dict)
+    severity: Literal["warning", "note"] = "warning"

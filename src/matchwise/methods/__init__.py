@@ -1,0 +1,1 @@
+"""Matching methods. Each gives a ``Design``."""

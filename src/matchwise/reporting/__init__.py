@@ -1,0 +1,1 @@
+"""Terminal tables, HTML, plots and exports."""

@@ -1,0 +1,1 @@
+"""Matplotlib figures, one module for each kind of result."""

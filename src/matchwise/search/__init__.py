@@ -1,0 +1,1 @@
+"""Compiled kernels on arrays: exact neighbours and assignment."""

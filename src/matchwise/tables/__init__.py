@@ -1,0 +1,1 @@
+"""Read files and frames, check them, and turn them into arrays."""
