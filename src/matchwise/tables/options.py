@@ -1,0 +1,35 @@
+"""The options that settle what a file leaves open. Help loads this module, so it stays light."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read a file. Each option is worked out from the file unless given.
+
+    Parameters
+    ----------
+    na_values
+        Further values that mean "missing", such as "no read" or -999.
+    sheet
+        The sheet of a workbook, by name or by number from 1.
+    decimal
+        The decimal mark, when numbers such as 1,234 could be read either way.
+    day_first
+        Whether 03/04/2013 is the 3rd of April, when the file does not show it.
+    encoding
+        The encoding of a text file, such as cp1250.
+    separator
+        The character between the fields of a text file, or "tab".
+    header_row
+        The row that holds the column names, counting from 1.
+    """
+
+    na_values: tuple[str, ...] = ()
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    header_row: int | None = None
