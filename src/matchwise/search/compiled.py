@@ -1,0 +1,132 @@
+"""Compile kernels, and run them on threads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import ArrayLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_thread = threading.local()
+
+
+def kernel(function: Function) -> Function:
+    """Compile ``function`` at its first call, and keep the code on disk. It releases the GIL."""
+    return _compile(function, **_OPTIONS)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that makes and returns no array, and so needs no reference counting."""
+    return _compile(function, _nrt=False, **_OPTIONS)
+
+
+def subroutine(function: Function) -> Function:
+    """A lean kernel that only other kernels call, which is quicker to compile."""
+    options = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def _compile(function: Function, **options: object) -> Function:
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return cast(Function, numba.njit(**options)(function))
+
+
+def frozen(values: ArrayLike, dtype: type[Scalar]) -> NDArray[Scalar]:
+    """A contiguous, read-only view or copy. A kernel is compiled anew for any other layout."""
+    view = np.ascontiguousarray(values, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+@contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call ``notify`` once if the block has to compile a kernel, rather than load it from disk."""
+
+    class FirstCompile(event.Listener):  # type: ignore[misc]
+        seen = False
+
+        def on_start(self, _: object) -> None:
+            if not self.seen:
+                self.seen = True
+                notify()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", FirstCompile()):
+        yield
+
+
+def thread_count() -> int:
+    """The processors that this process may use, unless NUMBA_NUM_THREADS says otherwise."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def spans(size: int, least: int, per_thread: int = 4) -> list[slice]:
+    """Cut ``range(size)`` into a few slices for each thread, none shorter than ``least``."""
+    count = max(1, min(size // max(least, 1), per_thread * thread_count()))
+    return [slice(*ends) for ends in pairwise(size * i // count for i in range(count + 1))]
+
+
+def in_parallel(
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    progress: Callable[[float], None] | None = None,
+) -> list[Result]:
+    """Return ``[work(task) for task in tasks]``, computed on all threads.
+
+    The calling thread takes part, and between its tasks it reports progress and notices Ctrl-C.
+    A single task, or a call from within ``work``, uses no other thread.
+    """
+    results: dict[int, Result] = {}
+    waiting = list(reversed(range(len(tasks))))
+    nested = getattr(_thread, "busy", False)
+
+    def drain(report: Callable[[float], None] | None) -> None:
+        _thread.busy = nested or len(tasks) > 1
+        try:
+            while (number := _pop(waiting)) is not None:
+                results[number] = work(tasks[number])
+                if report is not None and len(results) < len(tasks):
+                    report(len(results) / len(tasks))
+        finally:
+            waiting.clear()
+            _thread.busy = nested
+
+    others = 0 if nested else min(thread_count(), len(tasks)) - 1
+    futures = [_pool(os.getpid()).submit(drain, None) for _ in range(others)]
+    drain(progress)
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    if progress is not None:
+        progress(1.0)
+    return [results[number] for number in range(len(tasks))]
+
+
+def _pop(waiting: list[int]) -> int | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Threads do not survive a fork, so each process has its own."""
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix=f"matchwise-{process}")
