@@ -15,6 +15,7 @@ from .methods.constraints import Caliper as Caliper
 from .methods.design import Design as Design
 from .methods.match import match as match
 from .methods.nearest import Nearest as Nearest
+from .reporting.export import export as export
 from .reporting.report import report as report
 from .tables.reader import read as read
 

@@ -1,0 +1,5 @@
+import sys
+
+from matchwise.cli import main
+
+sys.exit(main())

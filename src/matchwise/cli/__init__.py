@@ -1,0 +1,34 @@
+"""The command line: arguments in, one library call, output out.
+
+A command is a function in its own module, with one line in `app.COMMANDS`. Its NumPy docstring is
+its help. Help must stay quick, so the module imports nothing heavy at the top::
+
+    def savings(
+        bills: Path,
+        *,
+        participants: Path,
+        segments: Names = (),
+        reading: Reading = READING,
+        output: Output = OUTPUT,
+    ) -> None:
+        \"\"\"Estimate savings from bills.
+
+        For example:
+
+            matchwise savings bills.csv --participants homes.csv
+        \"\"\"
+
+        def compute() -> object:
+            from matchwise.energy import savings
+
+            return savings(load(bills, reading), load(participants, reading))
+
+        deliver(compute, output, inputs=[bills, participants])
+
+Type every input file as `Path` and every option plainly (text, numbers, booleans, literals and
+tuples of them): saved studies are made from those types.
+"""
+
+from matchwise.cli.app import main
+
+__all__ = ["main"]

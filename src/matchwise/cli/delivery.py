@@ -1,0 +1,103 @@
+"""Check a command's outputs, do its work, and send the result where it was asked for."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Callable, Collection, Iterable
+from contextlib import nullcontext
+from pathlib import Path
+
+from matchwise.cli.options import Output
+from matchwise.errors import MatchwiseError
+
+
+def deliver(
+    compute: Callable[[], object],
+    output: Output,
+    *,
+    inputs: Iterable[Path | None] = (),
+    tables: Collection[str] | None = None,
+) -> None:
+    """Run `compute` with progress, print its result and write the files that `output` names.
+
+    Parameters
+    ----------
+    inputs
+        The files, folders or patterns that the work reads. They are never overwritten, and the
+        report lists their checksums.
+    tables
+        The names in the result's `View.tables`, so that a mistyped one fails before the work.
+    """
+    from rich.console import Console
+
+    from matchwise.cli.console import error_console, showing_progress
+    from matchwise.reporting.terminal import show, show_findings
+    from matchwise.reporting.views import view_of
+
+    files = [file for given in inputs if given is not None for file in files_in(given)]
+    _check(output, files, tables)
+    with nullcontext() if output.quiet else showing_progress():
+        result = compute()
+        view = view_of(result)
+    # A reader that stops early, such as head, must not cost the user the files.
+    try:
+        if output.json:
+            from matchwise.reporting.records import as_json
+
+            print(as_json(result), flush=True)
+        else:
+            show(view, Console())
+    finally:
+        findings = [f for f in view.findings if f.severity == "warning" or not output.quiet]
+        if findings and not output.json:
+            print(file=sys.stderr)
+        show_findings(findings, error_console())
+        if output.out:
+            from matchwise.reporting.export import export
+
+            for table, path in map(_named_table, output.out):
+                export(view, path, table=table)
+        if output.report:
+            from matchwise.reporting.report import write_report
+
+            write_report(view, output.report, output.title, files)
+
+
+def files_in(given: Path) -> list[Path]:
+    """Return the files that a name, a folder or a pattern stands for."""
+    if given.is_file():
+        return [given]
+    found = given.rglob("*") if given.is_dir() else map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207
+    return sorted(path for path in found if path.is_file())
+
+
+def _named_table(text: str) -> tuple[str | None, Path]:
+    named = re.fullmatch(r"([\w-]+)=(.+)", text)
+    return (named[1] if named else None), Path(named[2] if named else text).expanduser()
+
+
+def _check(output: Output, files: list[Path], tables: Collection[str] | None) -> None:
+    from matchwise.reporting.destinations import check_destination
+
+    wanted: list[tuple[Path, Collection[str]]] = []
+    if output.out:
+        from matchwise.reporting.export import check_table
+        from matchwise.reporting.formats import SUFFIXES
+
+        for table, path in map(_named_table, output.out):
+            wanted.append((path, SUFFIXES))
+            if tables is not None:
+                check_table(table, tables)
+    if output.report:
+        wanted.append((output.report, (".html", ".htm")))
+    elif output.title is not None:
+        raise MatchwiseError("--title names a report. Add --report FILE.html, or leave it out.")
+    if output.save:
+        wanted.append((output.save, (".toml",)))
+    seen = set()
+    for path, suffixes in wanted:
+        check_destination(path, suffixes, files)
+        if os.path.realpath(path) in seen:
+            raise MatchwiseError(f"Two outputs are both named '{path}'. Give each its own file.")
+        seen.add(os.path.realpath(path))

@@ -1,0 +1,166 @@
+"""The parts of a document, free of any medium.
+
+A *view* is a function from a result to a `View`. The terminal, notebooks, the HTML report, JSON
+and exports all read that one record, so a new kind of result needs only its view, and one line in
+`matchwise.reporting.views.VIEWS`::
+
+    def view(savings: Savings) -> View:
+        return View(
+            title="Energy savings",
+            blocks=[
+                Headline(f"Homes saved {savings.percent:.1f}% of their use."),
+                Text(f"The standard error is {number(savings.std_error)}."),
+                Section("By month", [
+                    Table(savings.months, {"month": "Month", "kwh": Column("Saved", ",.1f")}),
+                    Plot(lambda: plots.gap(savings), "The monthly gap between the groups."),
+                ]),
+                Section("Coefficients", [Table(savings.coefficients)], report_only=True),
+            ],
+            findings=savings.findings,
+            assumptions=["Both groups would have followed the same trend."],
+            methods=f"Homes were matched with replacement {cite('abadie2006')}.",
+            settings={"model": savings.model},
+            tables={"months": lambda: savings.months},
+        )
+
+All text is plain text, never markup, so column names and other users' words go in as they are.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from matchwise.findings import Finding
+from matchwise.tables.frames import Frame
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The answer, in one sentence of plain words."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph."""
+
+    text: str
+    report_only: bool = False
+
+
+@dataclass(frozen=True)
+class Code:
+    """Lines to copy exactly as they stand."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's heading, and how to write its numbers.
+
+    `format` is a format specification such as ``",.1f"`` or ``".1%"``, or a function such as
+    `numbers.p_value`. By default whole numbers get separators and others `numbers.number`.
+    Missing values show as a dash and never reach it.
+    """
+
+    label: str
+    format: str | Callable[[Any], str] | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """A pandas or polars frame, or a mapping of names to lists.
+
+    `columns` picks, orders and labels the columns (by default all, under their own names). The
+    first should name the row: it is repeated when a narrow terminal splits the table. Rows past
+    `max_rows` are counted, not shown.
+    """
+
+    data: Frame
+    columns: Mapping[str, Column | str] | None = None
+    title: str = ""
+    note: str = ""
+    max_rows: int = 60
+    report_only: bool = False
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure, drawn only for a report. The caption is also its text alternative."""
+
+    draw: "Callable[[], Figure]"
+    caption: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks under a heading.
+
+    `blocks` may be a function, so that costly parts of a `report_only` section are computed only
+    for a report. A section with nothing to show is left out.
+    """
+
+    title: str
+    blocks: "Sequence[Block] | Callable[[], Sequence[Block]]"
+    report_only: bool = False
+
+
+Block = Headline | Text | Code | Table | Plot | Section
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """All that is said about one result.
+
+    Parameters
+    ----------
+    title
+        What kind of result this is. It heads the report.
+    blocks
+        The answer first, then who was kept, then the evidence.
+    findings
+        Shown after the blocks; the command line sends them to standard error.
+    alternatives
+        Other specifications, placed after the findings.
+    assumptions
+        What must hold for the answer to be right, one to an item. Reports only.
+    methods
+        A paragraph fit for a paper. Works named with `citations.cite` join the references.
+    settings
+        The options behind the result, by name. Reports only.
+    inputs
+        Input frames by name, for the report's checksums when no file is known.
+    tables
+        What `export` and ``--out`` can write, by name, the default first.
+    record
+        Gives the fields of the JSON object; by default they are the result's own.
+    """
+
+    title: str
+    blocks: Sequence[Block]
+    findings: Sequence[Finding] = ()
+    alternatives: Sequence[Block] = ()
+    assumptions: Sequence[str] = ()
+    methods: str = ""
+    settings: Mapping[str, object] = field(default_factory=dict)
+    inputs: Mapping[str, Frame] = field(default_factory=dict)
+    tables: Mapping[str, Callable[[], Frame]] = field(default_factory=dict)
+    record: Callable[[], Mapping[str, object]] | None = None
+
+
+def shown(blocks: Sequence[Block], *, in_report: bool) -> Iterator[Block]:
+    """Yield the blocks that a medium shows, each section holding a plain list of its own."""
+    for block in blocks:
+        if not in_report and (isinstance(block, Plot) or getattr(block, "report_only", False)):
+            continue
+        if isinstance(block, Section):
+            inside = block.blocks() if callable(block.blocks) else block.blocks
+            if kept := list(shown(inside, in_report=in_report)):
+                yield Section(block.title, kept)
+        else:
+            yield block

@@ -1,0 +1,74 @@
+"""A table's cells as text, ready for any medium to lay out."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, time
+from typing import Any
+
+import polars as pl
+
+from matchwise.reporting.blocks import Column, Table
+from matchwise.reporting.numbers import MISSING, counted, fixed, number
+from matchwise.tables.frames import to_polars
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_CELL = 400
+
+
+@dataclass(frozen=True)
+class Grid:
+    labels: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+    note: str
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters by which users' text could command a terminal."""
+    return _UNPRINTABLE.sub(
+        lambda found: " " if found[0] in "\t\n\r" else ascii(found[0])[1:-1], text
+    )
+
+
+def grid(table: Table) -> Grid:
+    data = pl.DataFrame(table.data, strict=False) if isinstance(table.data, Mapping) else table.data
+    frame = to_polars(data.head(table.max_rows))
+    wanted = table.columns or {name: name for name in frame.columns}
+    columns = {name: Column(c) if isinstance(c, str) else c for name, c in wanted.items()}
+    hidden = len(data) - len(frame)
+    more = f"{counted(hidden, 'more row')} not shown." if hidden else ""
+    return Grid(
+        labels=[printable(column.label) for column in columns.values()],
+        numeric=[
+            frame.schema[name].is_numeric() or column.format is not None
+            for name, column in columns.items()
+        ],
+        rows=[
+            [cell(row[name], column) for name, column in columns.items()]
+            for row in frame.iter_rows(named=True)
+        ],
+        note=f"{more} {table.note}".strip(),
+    )
+
+
+def cell(value: Any, column: Column | None = None) -> str:
+    style = column.format if column else None
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return MISSING
+    if callable(style):
+        return printable(style(value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        if style is not None and math.isfinite(value):
+            return fixed(value, style)
+        return f"{value:,}" if isinstance(value, int) else number(value)
+    if style and not isinstance(value, str):
+        return format(value, style)
+    if isinstance(value, datetime) and not (value.second or value.microsecond):
+        is_date = value.time() == time() and value.tzinfo is None
+        return f"{value:%Y-%m-%d}" if is_date else f"{value:%Y-%m-%d %H:%M}"
+    text = printable(str(value))
+    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"

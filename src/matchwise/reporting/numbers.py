@@ -1,0 +1,40 @@
+"""Numbers as a reader wants them."""
+
+import math
+
+MISSING = "–"
+
+
+def number(value: float | None, digits: int = 4, *, beside: float | None = None) -> str:
+    """Write `value` to `digits` significant figures, keeping every digit before the point.
+
+    With `beside`, such as a standard error, use the decimals that suit that number instead, so
+    that an estimate and its interval line up.
+    """
+    if value is None or math.isnan(value):
+        return MISSING
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    size = abs(beside if beside and math.isfinite(beside) else value)
+    if size == 0:
+        return "0"
+    if size < 1e-6 or abs(value) >= 1e15:
+        return f"{value:.{digits - 1}e}" if value else "0"
+    return fixed(value, f",.{max(0, digits - 1 - math.floor(math.log10(size)))}f")
+
+
+def fixed(value: float, specification: str) -> str:
+    """Apply a format specification, without the sign of a negative that rounds to zero."""
+    text = format(value, specification)
+    return text.removeprefix("-") if not text.strip("-0.,%") else text
+
+
+def p_value(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return MISSING
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Write "1 unit" or "1,200 units"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

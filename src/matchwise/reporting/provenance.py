@@ -1,0 +1,64 @@
+"""What a reader needs to rerun a result: settings, inputs' checksums and versions."""
+
+import hashlib
+import platform
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+
+from matchwise import __version__
+from matchwise.reporting.blocks import Block, Code, Column, Section, Table, Text, View
+from matchwise.reporting.cells import cell
+from matchwise.tables.frames import Frame, to_polars
+
+_LIBRARIES = ("numpy", "scipy", "polars", "numba", "scikit-learn")
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def frame_checksum(data: Frame) -> str:
+    """Return the SHA-256 of a table's names and rows, whatever their order."""
+    frame = to_polars(data)
+    digest = hashlib.sha256(repr(frame.columns).encode())
+    digest.update(frame.select(pl.exclude(pl.Object)).hash_rows(0).sort().to_numpy().tobytes())
+    return digest.hexdigest()
+
+
+def rerun_section(view: View, files: Sequence[Path] = (), study: str = "") -> Section:
+    """Describe a result's origins. Only files' names appear, never their folders."""
+    blocks: list[Block] = []
+    if view.settings:
+        settings = {k: _setting(v) for k, v in view.settings.items() if v is not None}
+        blocks.append(Table({"Setting": list(settings), "Value": list(settings.values())}))
+    if study:
+        advice = "Save this as study.toml beside the input, then run: matchwise run study.toml"
+        blocks += [Text(advice), Code(study)]
+    if files:
+        rows = [(file.name, file.stat().st_size, file_checksum(file)) for file in files]
+        table = pl.DataFrame(rows, ["Input file", "Bytes", "SHA-256"], orient="row")
+        blocks.append(Table(table, max_rows=500))
+    elif view.inputs:
+        rows = [(name, len(data), frame_checksum(data)) for name, data in view.inputs.items()]
+        table = pl.DataFrame(rows, ["name", "rows", "sum"], orient="row")
+        columns = {"name": Column("Input table"), "rows": Column("Rows"), "sum": Column("Checksum")}
+        note = "A table's checksum ignores row order, and repeats under the same polars version."
+        blocks.append(Table(table, columns, note=note))
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    python = platform.python_version()
+    blocks.append(Text(f"Made with matchwise {__version__} on Python {python} ({libraries})."))
+    return Section("Rerunning this study", blocks)
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, Path):
+        return value.name
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}: {_setting(item)}" for key, item in value.items()) or "none"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_setting, value)) or "none"
+    return cell(value) if isinstance(value, bool) else str(value)

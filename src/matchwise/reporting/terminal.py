@@ -1,0 +1,128 @@
+"""Results as text. Numbers are never cut: a table too wide for the screen is split instead."""
+
+import io
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
+from rich.table import Table as RichTable
+from rich.text import Text as RichText
+
+from matchwise.findings import Finding
+from matchwise.reporting.blocks import Block, Code, Headline, Section, Table, Text, View, shown
+from matchwise.reporting.cells import Grid, grid, printable
+from matchwise.reporting.views import view_of
+
+_GAP = 2
+_PROSE_WIDTH = 100
+_WRAPPED_TEXT_WIDTH = 22
+_HEADING_RULE = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
+
+
+def as_text(result: object, width: int | None = None) -> str:
+    """Return a result with its findings as plain text, by default as wide as the terminal."""
+    view, buffer = view_of(result), io.StringIO()
+    width = width or shutil.get_terminal_size().columns
+    console = Console(file=buffer, width=width, color_system=None, force_jupyter=False)
+    show(view, console)
+    if view.findings:
+        console.line()
+        show_findings(view.findings, console)
+    return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+
+
+def show(view: View, console: Console) -> None:
+    """Print a view, without its findings."""
+    blocks = [*view.blocks, Section("Other specifications", view.alternatives)]
+    parts = _parts(shown(blocks, in_report=False), console.width)
+    for position, (part, spaced) in enumerate(parts):
+        if spaced and position:
+            console.line()
+        prose = isinstance(part, RichText)
+        console.print(part, width=_PROSE_WIDTH if prose else None)
+
+
+def show_findings(findings: Iterable[Finding], console: Console) -> None:
+    for finding in findings:
+        style = "bold yellow" if finding.severity == "warning" else "bold"
+        show_remark(finding.severity.capitalize(), finding.message, style, console)
+
+
+def show_remark(label: str, message: str, style: str, console: Console) -> None:
+    """Print "Label: message". Away from a terminal it stays on one line, for logs and grep."""
+    line = RichText.assemble((f"{label}: ", style), printable(message))
+    console.print(line, width=_PROSE_WIDTH, soft_wrap=not console.is_terminal)
+
+
+def _parts(blocks: Iterable[Block], width: int) -> Iterator[tuple[RenderableType, bool]]:
+    """Yield what to print, each with whether a blank line goes before it."""
+    after_prose = True
+    for block in blocks:
+        match block:
+            case Headline(text):
+                yield RichText(printable(text), style="bold"), not after_prose
+            case Text(text):
+                yield RichText(printable(text)), not after_prose
+            case Code(text):
+                yield RichText("\n".join(map(printable, text.splitlines()))), True
+            case Section(title, inside) if not callable(inside):
+                yield RichText(printable(title), style="bold underline"), True
+                yield from _parts(inside, width)
+            case Table():
+                cells = grid(block)
+                if block.title:
+                    yield RichText(printable(block.title), style="italic"), True
+                for position, part in enumerate(_tables(cells, width)):
+                    yield part, bool(position) or not block.title
+                if cells.note:
+                    yield RichText(printable(cells.note), style="dim"), False
+        after_prose = isinstance(block, Headline | Text)
+
+
+def _tables(cells: Grid, width: int) -> Iterator[RichTable]:
+    """Yield the table, or as many slices of its columns as the width requires."""
+    if not cells.labels:
+        return
+    narrowest = [_width(cells, i, wrapped=True) for i in range(len(cells.labels))]
+    chosen = [0]
+    for column in range(1, len(cells.labels)):
+        if len(chosen) > 1 and _total(narrowest[i] for i in [*chosen, column]) > width:
+            yield _table(cells, chosen, narrowest, width)
+            chosen = [0]
+        chosen.append(column)
+    yield _table(cells, chosen, narrowest, width)
+
+
+def _table(cells: Grid, chosen: list[int], narrowest: Sequence[int], width: int) -> RichTable:
+    widths = {i: narrowest[i] for i in chosen}
+    # Spare room unwraps the text cells first, then the headings of numbers.
+    for i in sorted(chosen, key=lambda i: cells.numeric[i]):
+        spare, wanted = width - _total(widths.values()), _width(cells, i, wrapped=False) - widths[i]
+        if wanted <= spare or not cells.numeric[i]:
+            widths[i] = max(4, widths[i] + min(wanted, spare))
+    table = RichTable(box=_HEADING_RULE, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+    for i in chosen:
+        table.add_column(
+            RichText(cells.labels[i]),
+            justify="right" if cells.numeric[i] else "left",
+            width=widths[i],
+            overflow="fold",
+        )
+    for row in cells.rows:
+        table.add_row(*(RichText(row[i]) for i in chosen))
+    return table
+
+
+def _width(cells: Grid, column: int, *, wrapped: bool) -> int:
+    label = cells.labels[column]
+    body = max((cell_len(row[column]) for row in cells.rows), default=0)
+    if not wrapped:
+        return max(body, cell_len(label), 4)
+    heading = min(max(map(cell_len, label.split()), default=0), _WRAPPED_TEXT_WIDTH)
+    return max(body if cells.numeric[column] else min(body, _WRAPPED_TEXT_WIDTH), heading, 4)
+
+
+def _total(widths: Iterable[int]) -> int:
+    return sum(width + _GAP for width in widths) - _GAP
