@@ -1,18 +1,23 @@
 """The table of commands, and what happens around every one of them."""
 
+import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cyclopts import App, CycloptsError, Parameter
 
 from matchwise import __version__
+from matchwise.cli.help import Formatter
 from matchwise.errors import MatchwiseError
 
 # Each command is the function of its name in the module of its name, loaded only when used.
 COMMANDS = {
     "demo": "Run a worked example that needs no files.",
+    "run": "Rerun a study that --save wrote.",
+    "completion": "Print a script for completion in your shell.",
 }
 
 _HELP = """Matching for causal inference.
@@ -25,24 +30,41 @@ For example:
 """
 
 
-def build() -> App:
+def build(chosen: str | None = None) -> App:
+    """Make the parser. The `chosen` command takes its help from its docstring, examples and all."""
     app = App(
         name="matchwise",
         help=_HELP,
         help_format="plaintext",
+        help_formatter=Formatter(),
         version=__version__,
         default_parameter=Parameter(negative_iterable=()),
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
-        app.command(f"matchwise.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+        text = None if name == chosen else summary
+        app.command(f"matchwise.cli.{name}:{name}", name=name, help=text, sort_key=position)
     return app
+
+
+def execute(arguments: Sequence[str]) -> None:
+    app = build(arguments[0] if arguments else None)
+    command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+    if "output" in bound.signature.parameters:
+        from matchwise.cli.study import study_of
+
+        study = study_of(app, arguments[0], bound.arguments)
+        bound.apply_defaults()
+        bound.arguments["output"] = replace(bound.arguments["output"], study=study)
+    command(*bound.args, **bound.kwargs)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     try:
-        command, bound, _ = build().parse_args(arguments, print_error=False, exit_on_error=False)
-        command(*bound.args, **bound.kwargs)
+        execute(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
     except CycloptsError as error:
         return _fail(str(error), 2)

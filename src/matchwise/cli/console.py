@@ -22,6 +22,8 @@ def showing_progress() -> Iterator[None]:
     """Show work that takes a while: a bar on a terminal, else an occasional line for a log."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+    from matchwise.search.compiled import on_compile
+
     console = error_console()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True)
@@ -39,5 +41,8 @@ def showing_progress() -> Iterator[None]:
             print(f"{task}: {share_done:.0%}", file=sys.stderr)
             since = time.monotonic()
 
-    with ExitStack() as stack, listening(listen):
+    def announce_compiling() -> None:
+        print("Compiling for this machine. Later runs skip this step.", file=sys.stderr, flush=True)
+
+    with ExitStack() as stack, listening(listen), on_compile(announce_compiling):
         yield

@@ -7,9 +7,13 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from matchwise.cli.options import Output
 from matchwise.errors import MatchwiseError
+
+if TYPE_CHECKING:
+    from matchwise.reporting.blocks import View
 
 
 def deliver(
@@ -53,15 +57,25 @@ def deliver(
         if findings and not output.json:
             print(file=sys.stderr)
         show_findings(findings, error_console())
-        if output.out:
-            from matchwise.reporting.export import export
+        _write(view, output, files)
 
-            for table, path in map(_named_table, output.out):
-                export(view, path, table=table)
-        if output.report:
-            from matchwise.reporting.report import write_report
 
-            write_report(view, output.report, output.title, files)
+def _write(view: "View", output: Output, files: list[Path]) -> None:
+    from matchwise.reporting.destinations import whole_file
+
+    if output.out:
+        from matchwise.reporting.export import export
+
+        for table, path in map(_named_table, output.out):
+            export(view, path, table=table)
+    if output.report:
+        from matchwise.reporting.report import write_report
+
+        study = output.study.as_toml() if output.study else ""
+        write_report(view, output.report, output.title, files, study)
+    if output.save:
+        with whole_file(output.save) as file:
+            file.write(output.study.as_toml(output.save.parent, files).encode(errors="replace"))
 
 
 def files_in(given: Path) -> list[Path]:

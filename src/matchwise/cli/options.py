@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter, Token
 
@@ -17,12 +17,12 @@ def split_list(text: str) -> list[str]:
     return [re.sub(r'^"(.*)"$', r"\1", item.strip()) for item in items if item.strip()]
 
 
-def _names(_: object, tokens: Sequence[Token]) -> tuple[str, ...]:
+def split_names(_: object, tokens: Sequence[Token]) -> tuple[str, ...]:
     return tuple(name for token in tokens for name in split_list(token.value))
 
 
 # A list given as "--option a,b", or by repeating the option.
-Names = Annotated[tuple[str, ...], Parameter(converter=_names, metavar="A,B")]
+Names = Annotated[tuple[str, ...], Parameter(converter=split_names, metavar="A,B")]
 
 Reading = Annotated[ReadOptions, Parameter(name="*", group=Group("Reading files", sort_key=80))]
 READING = ReadOptions()
@@ -56,6 +56,8 @@ class Output:
     out: Annotated[tuple[str, ...], Parameter(metavar="FILE")] = ()
     save: Annotated[Path | None, Parameter(metavar="FILE")] = None
     quiet: Annotated[bool, Parameter(negative=())] = False
+    # The `Study` being run, filled in once the arguments are parsed.
+    study: Annotated[Any, Parameter(parse=False)] = None
 
 
 OUTPUT = Output()
