@@ -1,0 +1,114 @@
+"""From the ``distance=`` option to an embedding."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from matchwise.arrays import Floats
+from matchwise.distances.embedding import Embedding, standardized, unscaled, whitened
+from matchwise.distances.propensity import Propensity, Score
+from matchwise.distances.supplied import DistanceMatrix, WeightMatrix
+from matchwise.errors import MatchwiseError
+from matchwise.findings import Finding
+from matchwise.options import require_choice
+from matchwise.tables.sample import Sample
+
+Distance = str | Propensity | WeightMatrix | DistanceMatrix
+NAMED = {
+    "mahalanobis": "Mahalanobis distance",
+    "scaled": "Euclidean distance on standardised covariates",
+    "euclidean": "Euclidean distance",
+    "rank": "rank-based Mahalanobis distance",
+    "propensity": Propensity().description,
+}
+_EUCLIDEAN_RANGE = (1e-140, 1e140)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Metric:
+    """A distance worked out for one sample.
+
+    With a supplied ``matrix`` (treated by controls), the embedding is Mahalanobis, and serves only
+    to compare units of the same group.
+    """
+
+    embedding: Embedding
+    score: Score | None = None
+    matrix: Floats | None = None
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def slack(self) -> float:
+        if self.matrix is not None:
+            return 1e-13 * float(self.matrix.max(where=np.isfinite(self.matrix), initial=0))
+        return self.embedding.slack if self.score is None else self.score.slack
+
+
+def check_distance(distance: Distance) -> None:
+    if not isinstance(distance, Propensity | WeightMatrix | DistanceMatrix):
+        require_choice("distance", distance, NAMED)
+
+
+def describe_distance(distance: Distance) -> str:
+    return NAMED[distance] if isinstance(distance, str) else distance.description
+
+
+def score_model(distance: Distance) -> Propensity | None:
+    if isinstance(distance, Propensity):
+        return distance
+    return Propensity() if distance == "propensity" else None
+
+
+def measure(distance: Distance, sample: Sample, seed: int = 0) -> Metric:
+    if (model := score_model(distance)) is not None:
+        score = model.fit(sample, seed)
+        return Metric(score.embedding, score, findings=score.findings)
+    if isinstance(distance, WeightMatrix):
+        return Metric(distance.embed(sample))
+    columns = sample.covariates.columns
+    if isinstance(distance, DistanceMatrix):
+        return Metric(whitened(columns), matrix=distance.between(sample))
+    if distance == "scaled":
+        return Metric(standardized(columns, sample.weights))
+    if distance == "euclidean":
+        return Metric(_euclidean(columns))
+    embedding = _rank_based(columns) if distance == "rank" else whitened(columns, sample.weights)
+    return Metric(embedding, findings=_redundancy(sample, embedding))
+
+
+def _euclidean(columns: list[Floats]) -> Embedding:
+    embedding = unscaled(columns)
+    if not _EUCLIDEAN_RANGE[0] < embedding.spread.max() < _EUCLIDEAN_RANGE[1]:
+        raise MatchwiseError(
+            "The covariates are too large or too small to square. "
+            "Rescale them, or use distance='scaled'."
+        )
+    return embedding
+
+
+def _rank_based(columns: list[Floats]) -> Embedding:
+    """Rosenbaum's distance: ties do not shrink a rank's variance, so rare traits do not rule."""
+    ranks = [pl.Series(column).rank("average").to_numpy() for column in columns]
+    untied_sd = np.sqrt(len(ranks[0]) * (len(ranks[0]) + 1) / 12)
+    return replace(whitened(ranks), spread=np.full(len(ranks), untied_sd))
+
+
+def _redundancy(sample: Sample, embedding: Embedding) -> tuple[Finding, ...]:
+    # The indicators of a category always sum to one, which is no news.
+    expected = sum(len(variable.levels) > 2 for variable in sample.covariates.variables)
+    redundant = len(embedding.columns) - embedding.dimensions - expected
+    if redundant <= 0:
+        return ()
+    if embedding.dimensions >= len(sample) - 1:
+        message = (
+            f"With {len(embedding.columns):,} covariate columns and only {len(sample):,} units, "
+            "every pair is equally far apart by Mahalanobis distance. "
+            "Use fewer covariates, or distance='scaled'."
+        )
+        return (Finding("too_many_covariates", message),)
+    message = (
+        f"{redundant:,} of the covariate columns can be computed from the others, "
+        "and so add nothing to the distance."
+    )
+    return (Finding("redundant_covariates", message, {"count": redundant}, "note"),)

@@ -1,0 +1,69 @@
+"""Scores from flexible classifiers, cross-fitted so that no unit's own treatment shapes them."""
+
+from typing import Any
+
+import numpy as np
+
+from matchwise.arrays import Floats
+from matchwise.distances.embedding import standardized
+from matchwise.errors import MatchwiseError
+from matchwise.progress import tracker
+from matchwise.tables.covariates import Covariates
+from matchwise.tables.ordering import canonical_order
+from matchwise.tables.sample import Sample
+
+FOLDS = 5
+
+
+def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) -> Floats:
+    """Each unit's probability of treatment, from a model fitted to the other folds."""
+    smaller_arm = min(len(sample.treated_rows), len(sample.control_rows))
+    if smaller_arm < FOLDS:
+        raise MatchwiseError(
+            f"A cross-fitted score needs {FOLDS} units in each group, but one has {smaller_arm}. "
+            "Use the logit score or a covariate distance."
+        )
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    order = canonical_order(sample, seed, [*covariates.columns, sample.treated * 1.0, weights])
+    # Rounding removes what the order of summation left in the last digits.
+    points = standardized(covariates.columns).points(order).round(9)
+    treated, weights = sample.treated[order], weights[order] / weights.mean()
+    folds = np.empty(len(order), int)
+    rng = np.random.default_rng(seed)
+    for arm in (treated, ~treated):
+        folds[arm] = rng.permutation(arm.sum()) % FOLDS
+    predicted = np.empty(len(order))
+    advance = tracker("Fitting the score")
+    for fold in range(FOLDS):
+        held = folds == fold
+        extra = {} if sample.weights is None else {"sample_weight": weights[~held]}
+        try:
+            fitted = _fresh(model, seed).fit(points[~held], treated[~held] * 1, **extra)
+            predicted[held] = fitted.predict_proba(points[held])[:, 1]
+        except (TypeError, ValueError) as error:
+            raise MatchwiseError(
+                f"The score model could not be fitted: {error} Check its settings."
+            ) from error
+        advance((fold + 1) / FOLDS)
+    # Units with the same covariates get one score, whichever folds they fell in.
+    _, alike = np.unique(points, axis=0, return_inverse=True)
+    scores = np.empty(len(order))
+    scores[order] = (np.bincount(alike, predicted) / np.bincount(alike))[alike]
+    # A forest may say exactly 0 or 1, which no finite sample can show and log-odds cannot hold.
+    bound = 0.5 / len(order)
+    return scores.clip(bound, 1 - bound)
+
+
+def _fresh(model: Any, seed: int) -> Any:
+    from sklearn.base import clone
+    from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+
+    if model == "boosted":
+        model = HistGradientBoostingClassifier(learning_rate=0.05, max_depth=3, max_iter=150)
+    elif model == "forest":
+        model = RandomForestClassifier(200, min_samples_leaf=10, n_jobs=-1)
+    model = clone(model)
+    unseeded = [
+        k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
+    ]
+    return model.set_params(**dict.fromkeys(unseeded, seed % 2**32))

@@ -1,0 +1,129 @@
+"""Linear maps from covariates to points, whose Euclidean distance is the chosen distance."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from matchwise.arrays import Floats, Ints
+
+# A direction with less than this share of the largest variance is rounding noise.
+_REDUNDANT = 1e-11
+_BLOCK_VALUES = 2**16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Embedding:
+    """Unit ``i`` lies at ``((columns[i] - center) / spread) @ transform``.
+
+    Points are made on request, so equal rows can be grouped first. ``tie_unit`` is the squared
+    distance that ``tie_tolerance`` is a share of.
+    """
+
+    columns: Sequence[Floats]
+    center: Floats
+    spread: Floats
+    transform: Floats
+    tie_unit: float = 1.0
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.transform.shape[1])
+
+    @cached_property
+    def slack(self) -> float:
+        """How far rounding, in the data and in the map, may move a distance."""
+        sizes = 4 * np.abs(self.center) / self.spread + 512
+        largest = np.abs(self.transform).max()
+        reach = largest * np.linalg.norm(self.transform / largest, axis=1)
+        return float(np.finfo(float).eps * (sizes @ reach))
+
+    def points(self, rows: Ints | None = None) -> Floats:
+        size = len(self.columns[0]) if rows is None else len(rows)
+        points = np.empty((size, self.dimensions))
+        transform = self.transform / self.spread[:, None]
+        for part, block in _centred_blocks(self.columns, self.center, rows):
+            np.matmul(block.T, transform, out=points[part])
+        return points
+
+    def then(self, matrix: Floats) -> "Embedding":
+        """This map followed by ``matrix``."""
+        return replace(self, transform=self.transform @ matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Means, standard deviations (divisor n - 1) and correlations of some columns."""
+
+    mean: Floats
+    sd: Floats
+    correlation: Floats
+
+
+def moments(columns: Sequence[Floats], weights: Floats | None = None) -> Moments:
+    """A constant column gets a standard deviation of 1 and no correlation, even with itself."""
+    size = len(columns[0])
+    mean = np.array([np.average(column, weights=weights) for column in columns])
+    # Squares of huge or tiny values would overflow or vanish.
+    scale = np.array([_magnitude(column) for column in columns])
+    root = None if weights is None else np.sqrt(weights / weights.mean())
+    products = np.zeros((len(columns), len(columns)))
+    for part, block in _centred_blocks(columns, mean, None):
+        block *= 1 / scale[:, None]
+        if root is not None:
+            block *= root[part]
+        products += block @ block.T
+    norms = np.sqrt(np.diag(products))
+    varies = norms / np.sqrt(size) > 2 * np.finfo(float).eps * np.abs(mean) / scale
+    norms = np.where(varies, norms, np.inf)
+    sd = np.where(varies, scale * norms / np.sqrt(max(size - 1, 1)), 1.0)
+    return Moments(mean, sd, products / np.outer(norms, norms))
+
+
+def whitened(columns: Sequence[Floats], weights: Floats | None = None) -> Embedding:
+    """Mahalanobis distance: uncorrelated coordinates of variance 1, less redundant directions."""
+    found = moments(columns, weights)
+    size = len(columns[0])
+    # R's Matching measures its tolerance with the divisor n.
+    return Embedding(columns, found.mean, found.sd, whitening(found.correlation), 1 - 1 / size)
+
+
+def whitening(correlation: Floats) -> Floats:
+    """A matrix ``T`` for which ``T @ T.T`` is the (pseudo-)inverse of ``correlation``."""
+    variances, axes = np.linalg.eigh(correlation)
+    real = variances > _REDUNDANT * variances.max()
+    if not real.any():
+        return np.ones((len(correlation), 1))
+    transform: Floats = (axes[:, real] / np.sqrt(variances[real]))[:, ::-1].copy()
+    return transform
+
+
+def standardized(columns: Sequence[Floats], weights: Floats | None = None) -> Embedding:
+    found = moments(columns, weights)
+    return Embedding(columns, found.mean, found.sd, np.eye(len(columns)))
+
+
+def unscaled(columns: Sequence[Floats]) -> Embedding:
+    found = moments(columns)
+    return Embedding(columns, found.mean, found.sd, np.diag(found.sd))
+
+
+def _magnitude(column: Floats) -> float:
+    largest = np.abs(column[:: max(1, len(column) // 256)]).max() or np.abs(column).max()
+    return float(2.0 ** np.round(np.log2(largest))) if largest else 1.0
+
+
+def _centred_blocks(
+    columns: Sequence[Floats], center: Floats, rows: Ints | None
+) -> Iterator[tuple[slice, Floats]]:
+    """Yield the columns less their centres, as the rows of blocks that fit in the cache."""
+    size = len(columns[0]) if rows is None else len(rows)
+    step = max(_BLOCK_VALUES // len(columns), 2048)
+    buffer = np.empty((len(columns), min(step, size)))
+    for start in range(0, size, step):
+        part = slice(start, min(start + step, size))
+        block = buffer[:, : part.stop - start]
+        for column, middle, out in zip(columns, center, block, strict=True):
+            np.subtract(column[part] if rows is None else column[rows[part]], middle, out=out)
+        yield part, block

@@ -1,0 +1,55 @@
+"""Imbens's (2015) stepwise choice of terms for a logit."""
+
+from collections.abc import Collection, Sequence
+from itertools import combinations_with_replacement
+
+from matchwise.distances.binary_regression import fit_binary
+from matchwise.distances.embedding import whitened
+from matchwise.progress import tracker
+from matchwise.tables.covariates import Variable
+from matchwise.tables.sample import Sample
+
+# The likelihood-ratio statistics that a linear and a second-order term must reach.
+_LINEAR, _SECOND_ORDER = 1.0, 2.71
+
+
+def stepwise_terms(
+    sample: Sample, candidates: Sequence[Variable], essential: Collection[str]
+) -> list[Variable]:
+    """The ``essential`` candidates, then the linear and second-order terms that earn a place."""
+    chosen = [variable for variable in candidates if variable.name in essential]
+    chosen = _add_best(sample, chosen, [v for v in candidates if v not in chosen], _LINEAR)
+    # Centring spans the same model, and keeps a large origin from swamping a product.
+    centred = {v.name: (v.values - v.values.mean()) / (v.bounds[1] - v.bounds[0]) for v in chosen}
+    products = [
+        Variable(f"{first}:{second}", centred[first] * centred[second])
+        for first, second in combinations_with_replacement(centred, 2)
+    ]
+    return _add_best(sample, chosen, products, _SECOND_ORDER)
+
+
+def _add_best(
+    sample: Sample, chosen: list[Variable], waiting: list[Variable], threshold: float
+) -> list[Variable]:
+    advance, total = tracker("Choosing the score's terms"), len(waiting)
+    current = _log_likelihood(sample, chosen)
+    while waiting and current is not None:
+        tried = [(_log_likelihood(sample, [*chosen, term]), term) for term in waiting]
+        # Rounded, so that of two equivalent terms the first is taken whatever the row order.
+        gains = [(round(2 * (fit - current), 6), fit, t) for fit, t in tried if fit is not None]
+        gain, current, best = max(gains, key=lambda entry: entry[0], default=(0, None, waiting[0]))
+        if gain < threshold:
+            break
+        chosen = [*chosen, best]
+        waiting = [term for _, _, term in gains if term is not best]
+        advance(1 - len(waiting) / total)
+    advance(1)
+    return chosen
+
+
+def _log_likelihood(sample: Sample, terms: list[Variable]) -> float | None:
+    """None when the terms separate the groups."""
+    columns = [term.values for term in terms] or [sample.treated * 0.0]
+    points = whitened(columns).points()
+    fit = fit_binary(points if terms else points[:, :0], sample.treated, weights=sample.weights)
+    return fit.log_likelihood if fit.separation is None else None
