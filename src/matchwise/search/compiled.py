@@ -35,7 +35,7 @@ def lean_kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """A lean kernel that only other kernels call, which is quicker to compile."""
-    options = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    options = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(**options)(function))
 
 
@@ -75,6 +75,13 @@ def on_compile(notify: Callable[[], None]) -> Iterator[None]:
 def thread_count() -> int:
     """The processors that this process may use, unless NUMBA_NUM_THREADS says otherwise."""
     return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def aligned(size: int) -> NDArray[np.float32]:
+    """Zeros that start on a cache line, where vectors load fastest."""
+    room = np.zeros(size + 16, np.float32)
+    skip = -room.__array_interface__["data"][0] % 64 // 4
+    return room[skip : skip + size]
 
 
 def spans(size: int, least: int, per_thread: int = 4) -> list[slice]:

@@ -4,8 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from matchwise.arrays import Ints
+from matchwise.arrays import Floats, Ints
+from matchwise.memory import available
+from matchwise.search.compiled import frozen, in_parallel, lean_kernel, spans, thread_count
 from matchwise.search.problem import Limits, Neighbors, Units
+from matchwise.search.sketch import sketch
+from matchwise.search.tree import START, stable_order
+from matchwise.search.walk import PACKET, Packet, Search, measure, new_packet, prepare, walk
+
+_BYTES_PER_PAIR = 16
+_PAIRS_THAT_ALWAYS_FIT = 10_000_000
 
 
 def nearest(
@@ -19,28 +27,136 @@ def nearest(
 ) -> Neighbors:
     """Find each query's ``k`` nearest allowed units, and every unit tied with the last.
 
-    Pool row ``j`` stands for ``counts[j]`` identical units. A query with fewer than ``k``
-    allowed units gets them all.
+    Pool row ``j`` stands for ``counts[j]`` identical units, at least one. A query with fewer than
+    ``k`` allowed units gets them all. Equal distances are listed by row. An answer too large for
+    memory raises MemoryError.
     """
-    counts = np.ones(len(pool), np.int64) if counts is None else counts
-    index, distance = [], []
-    for q, point in enumerate(queries.points):
-        gaps = np.sqrt(((pool.points - point) ** 2).sum(1))
-        allowed = gaps <= limits.radius
-        if pool.strata is not None and queries.strata is not None:
-            allowed &= pool.strata == queries.strata[q]
-        if pool.windows is not None and queries.windows is not None:
-            allowed &= (abs(pool.windows - queries.windows[q]) <= limits.widths).all(1)
-        if pool.avoid is not None and queries.avoid is not None:
-            allowed &= (pool.avoid != queries.avoid[q]).all(1)
-        rows = np.flatnonzero(allowed)
-        rows = rows[np.argsort(gaps[rows], kind="stable")]
-        last = np.searchsorted(counts[rows].cumsum(), k)
-        if last < len(rows):
-            rows = rows[
-                gaps[rows] ** 2 <= (gaps[rows[last]] + limits.slack) ** 2 + limits.tolerance
-            ]
-        index.append(rows)
-        distance.append(gaps[rows])
-    starts = np.cumsum([0, *map(len, index)])
-    return Neighbors(starts, np.concatenate(index), np.concatenate(distance))
+    if not len(queries) or not len(pool) or k < 1:
+        return Neighbors(np.zeros(len(queries) + 1, np.int64), np.zeros(0, np.int64), np.zeros(0))
+    search = prepare(*sketch(queries, pool), limits)
+    return answer(search, np.arange(len(queries)), k, counts, progress)
+
+
+def answer(
+    search: Search,
+    asking: Ints,
+    k: int,
+    counts: Ints | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Neighbors:
+    """The neighbours of the queries ``asking``, in that order."""
+    pool_size = len(search.pool.points)
+    weights = frozen(() if counts is None else counts, np.int64)
+    k = int(min(k, pool_size if counts is None else weights.sum()))
+    # Queries from the same corner of the tree share a packet, and so the nodes that they visit.
+    order = stable_order(search.tree.nodes[search.homes[asking], START])
+    asking = asking[order]
+    sizes = np.zeros(len(asking), np.int64)
+    least = max(2 * PACKET, 2_000_000 // (pool_size + 1000))
+    parts = spans(len(asking), least, max(8, len(asking) // (2048 * thread_count())))
+    budget = _Budget(len(asking))
+
+    def work(part: slice) -> list[tuple[slice, Ints, Floats]]:
+        pieces = []
+        room = min(2 * k + 64, 2 * pool_size)
+        packet = new_packet(search, PACKET, room)
+        done = part.start
+        while done < part.stop:
+            rest = slice(done, part.stop)
+            capacity = min((part.stop - done) * (k + 1), 1 << 20) + PACKET * packet.found.shape[1]
+            index, distance = np.empty(capacity, np.int64), np.empty(capacity)
+            count, filled, cramped = _answer(
+                search, packet, asking[rest], k, weights, sizes[rest], index, distance
+            )
+            budget.spend(count, filled)
+            pieces.append((slice(done, done + count), index[:filled], distance[:filled]))
+            done += count
+            if cramped:
+                room *= 4
+                packet = new_packet(search, PACKET, room)
+        return pieces
+
+    found = in_parallel(work, parts, progress)
+    starts = np.zeros(len(asking) + 1, np.int64)
+    starts[1:][order] = sizes
+    np.cumsum(starts, out=starts)
+    neighbors = Neighbors(starts, np.empty(starts[-1], np.int64), np.empty(starts[-1]))
+
+    def deliver(pieces: list[tuple[slice, Ints, Floats]]) -> None:
+        while pieces:
+            part, index, distance = pieces.pop()
+            _scatter(order[part], index, distance, starts, neighbors.index, neighbors.distance)
+
+    in_parallel(deliver, found if starts[-1] > 500_000 else [sum(found, [])])
+    return neighbors
+
+
+class _Budget:
+    """Counts the pairs found, to stop before memory runs out."""
+
+    def __init__(self, queries: int) -> None:
+        self.queries = queries
+        self.answered = self.pairs = 0
+
+    def spend(self, answered: int, pairs: int) -> None:
+        self.answered += answered
+        self.pairs += pairs
+        if self.pairs > _PAIRS_THAT_ALWAYS_FIT:
+            expected = self.pairs * self.queries / self.answered
+            # The first queries may be untypical, so only a tenth of the forecast is believed.
+            if max(self.pairs, expected / 10) * _BYTES_PER_PAIR > available():
+                raise MemoryError(f"The search would list about {expected:,.0f} pairs.")
+
+
+@lean_kernel
+def _answer(
+    search: Search,
+    packet: Packet,
+    asking: Ints,
+    k: int,
+    counts: Ints,
+    sizes: Ints,
+    index: Ints,
+    distance: Floats,
+) -> tuple[int, int, bool]:
+    """Answer queries until the output or the packet is full.
+
+    Returns the queries answered, the pairs written, and whether the packet needs more room.
+    """
+    done = filled = np.int64(0)
+    while done < len(asking) and filled + packet.found.size <= len(index):
+        lanes = np.int64(1)
+        while (
+            lanes < PACKET
+            and done + lanes < len(asking)
+            and search.roots[asking[done + lanes]] == search.roots[asking[done]]
+        ):
+            lanes += 1
+        if not walk(search, packet, asking, done, lanes, k):
+            return done, filled, True
+        for lane in range(lanes):
+            stop = measure(search, packet, asking[done], lane, index, distance, filled)
+            end, units = filled, 0
+            while end < stop and units < k:
+                units += counts[index[end]] if len(counts) else 1
+                end += 1
+            if end < stop:
+                last = distance[end - 1] + search.slack
+                while (
+                    end < stop and distance[end] * distance[end] <= last * last + search.tolerance
+                ):
+                    end += 1
+            sizes[done], filled = end - filled, end
+            done += 1
+    return done, filled, False
+
+
+@lean_kernel
+def _scatter(
+    queries: Ints, index: Ints, distance: Floats, starts: Ints, to_index: Ints, to_distance: Floats
+) -> None:
+    source = 0
+    for i in range(len(queries)):
+        for place in range(starts[queries[i]], starts[queries[i] + 1]):
+            to_index[place], to_distance[place] = index[source], distance[source]
+            source += 1

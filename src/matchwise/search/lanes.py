@@ -1,0 +1,177 @@
+"""Vector arithmetic for kernels.
+
+A vector is a fixed number of float32 lanes. LLVM maps it onto whatever registers the processor
+has, so the same code runs on AVX-512, AVX2 and NEON. A place counts items from an array's start,
+whatever its shape, and is not checked. Beside a vector, a number stands for itself in every lane.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+NARROW = 16
+WIDE = 64
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+Emitter = Callable[..., Any]
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Vector{width}")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.width))
+
+
+register_model(_Vector)(_VectorModel)
+
+
+def _instruction(returns: Any = None) -> Callable[[Emitter], Emitter]:
+    """Let kernels call ``emit(builder, *operands)``, leaving out the builder.
+
+    The result has the type ``returns``, or else that of the vectors given.
+    """
+
+    def register(emit: Emitter) -> Emitter:
+        class Typing(AbstractTemplate):  # type: ignore[misc]
+            key = emit
+
+            def generic(self, kinds: Any, _: Any) -> Any:
+                return (returns or _vector_among(kinds))(*map(types.unliteral, kinds))
+
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vector = _vector_among([*signature.args, signature.return_type])
+            operands = [
+                _operand(context, builder, kind, value, vector)
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            result = emit(builder, *operands)
+            return context.get_dummy_value() if result is None else result
+
+        infer_global(emit, types.Function(Typing))
+        lower_builtin(emit, types.VarArg(types.Any))(lower)
+        return emit
+
+    return register
+
+
+def _vector_among(kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _Vector)), None)
+
+
+def _operand(context: Any, builder: Any, kind: Any, value: Any, vector: Any) -> Any:
+    """An array becomes a pointer, an integer 64 bits, and a float a vector."""
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    if isinstance(kind, types.Integer):
+        return context.cast(builder, value, kind, types.int64)
+    if isinstance(kind, types.Float):
+        number = context.cast(builder, value, kind, types.float32)
+        empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        first = builder.insert_element(empty, number, _INT32(0))
+        return builder.shuffle_vector(first, empty, ir.VectorType(_INT32, vector.width)(None))
+    return value
+
+
+def _call(builder: Any, name: str, returns: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(returns, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
+def _address(builder: Any, array: Any, place: Any, width: int) -> Any:
+    vector = ir.VectorType(ir.FloatType(), width)
+    return builder.bitcast(builder.gep(array, [place]), vector.as_pointer())
+
+
+@_instruction(_Vector(NARROW))
+def narrow(builder: Any, number: Any) -> Any:
+    return number
+
+
+@_instruction(_Vector(WIDE))
+def wide(builder: Any, number: Any) -> Any:
+    return number
+
+
+@_instruction(_Vector(NARROW))
+def load_narrow(builder: Any, array: Any, place: Any) -> Any:
+    return builder.load(_address(builder, array, place, NARROW), align=4)
+
+
+@_instruction(_Vector(WIDE))
+def load_wide(builder: Any, array: Any, place: Any) -> Any:
+    return builder.load(_address(builder, array, place, WIDE), align=4)
+
+
+@_instruction(types.void)
+def store(builder: Any, array: Any, place: Any, vector: Any) -> None:
+    builder.store(vector, _address(builder, array, place, vector.type.count), align=4)
+
+
+@_instruction()
+def plus(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b)
+
+
+@_instruction()
+def minus(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fsub(a, b)
+
+
+@_instruction()
+def add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return _call(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, total)
+
+
+@_instruction()
+def lesser(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_instruction()
+def greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_instruction(types.int64)
+def at_most(builder: Any, a: Any, b: Any) -> Any:
+    """A mask whose bit ``i`` is set when ``a[i] <= b[i]``."""
+    bits = builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(a.type.count))
+    return builder.zext(bits, _INT64)
+
+
+@_instruction(types.int64)
+def first_bits(builder: Any, count: Any) -> Any:
+    """A mask of the lowest ``count`` bits, or of all 64."""
+    short = builder.not_(builder.shl(_INT64(-1), count))
+    return builder.select(builder.icmp_signed("<", count, _INT64(64)), short, _INT64(-1))
+
+
+@_instruction(types.int64)
+def lowest_bit(builder: Any, mask: Any) -> Any:
+    return builder.cttz(mask, cgutils.false_bit)
+
+
+@_instruction(types.int64)
+def without_lowest(builder: Any, mask: Any) -> Any:
+    return builder.and_(mask, builder.sub(mask, _INT64(1)))
+
+
+@_instruction(types.int64)
+def bit_count(builder: Any, mask: Any) -> Any:
+    return builder.ctpop(mask)
+
+
+@_instruction(types.int64)
+def claim(builder: Any, counter: Any, count: Any) -> Any:
+    """Add to ``counter[0]``, safely among threads, and return what it held."""
+    return builder.atomic_rmw("add", counter, count, "monotonic")

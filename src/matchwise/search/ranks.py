@@ -1,0 +1,52 @@
+"""Order statistics and sorting inside kernels."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from matchwise.arrays import Floats, Ints
+from matchwise.search.compiled import subroutine
+from matchwise.search.lanes import WIDE, at_most, bit_count, first_bits, load_wide
+
+
+@subroutine
+def kth_smallest(values: NDArray[np.float32], start: int, size: int, k: int) -> np.float32:
+    """The k-th, from 1, of ``values[start:start + size]``. It reads up to WIDE items past them."""
+    below, kth = np.float32(-np.inf), np.float32(np.inf)
+    step = size
+    # Coarse passes come first, so that sorted values need few counts too.
+    while step > 1:
+        step = (step + 63) >> 6 if step <= 64 else step >> 3
+        i = 0
+        while i < size:
+            value = values[start + i]
+            i += step
+            if (below < value) & (value < kth):
+                count = first = 0
+                while first < size:
+                    within = at_most(load_wide(values, start + first), value)
+                    count += bit_count(within & first_bits(size - first))
+                    first += WIDE
+                if count == k:
+                    return value  # type: ignore[no-any-return]
+                if count > k:
+                    kth = value
+                else:
+                    below = value
+    return kth
+
+
+@subroutine
+def sort_pairs(distance: Floats, index: Ints, start: int, stop: int) -> None:
+    """Sort a stretch of both arrays by distance, then index (Shell's method)."""
+    gap = 1
+    while gap * 9 < stop - start:
+        gap = gap * 3 + 1
+    while gap:
+        for i in range(start + gap, stop):
+            key, row = distance[i], index[i]
+            j = i - gap
+            while j >= start and (distance[j] > key or (distance[j] == key and index[j] > row)):
+                distance[j + gap], index[j + gap] = distance[j], index[j]
+                j -= gap
+            distance[j + gap], index[j + gap] = key, row
+        gap //= 3

@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numba
+import numpy as np
+import pytest
+
+from matchwise.search import neighbors
+from matchwise.search.neighbors import nearest
+from matchwise.search.problem import Limits, Units
+from tests.search.problems import SHAPES, allowed_distances, correlated, random_problem
+
+
+def assert_exact(queries, pool, k, limits=Limits(), counts=None):  # noqa: B008
+    found = nearest(queries, pool, k, limits, counts=counts)
+    counts = np.ones(len(pool), int) if counts is None else counts
+    assert len(found.starts) == len(queries) + 1
+    for q, gaps in enumerate(allowed_distances(queries, pool, limits)):
+        rows = np.argsort(gaps, kind="stable")[: np.isfinite(gaps).sum()]
+        last = np.searchsorted(counts[rows].cumsum(), k)
+        if last < len(rows):
+            reach = gaps[rows[last]] + limits.slack
+            rows = rows[gaps[rows] ** 2 <= reach * reach + limits.tolerance]
+        mine = slice(*found.starts[q : q + 2])
+        assert np.array_equal(found.index[mine], rows)
+        assert np.array_equal(found.distance[mine], gaps[rows])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("seed", range(12))
+def test_equals_brute_force(shape, seed):
+    rng = np.random.default_rng([seed, *shape.encode()])
+    sizes = rng.choice([1, 30, 150]), rng.choice([1, 40, 65, 700, 2500])
+    queries, pool, limits = random_problem(rng, shape, *sizes)
+    limits = replace(limits, slack=rng.choice([0, 1e-12, 0.01]), tolerance=rng.choice([0, 0, 1e-5]))
+    counts = rng.integers(1, 5, len(pool)) if rng.random() < 0.3 else None
+    assert_exact(queries, pool, rng.choice([1, 1, 2, 5, 100, 1500]), limits, counts)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_any_number_of_threads_is_exact(threads, monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+    points = correlated(np.random.default_rng(0), 45_000, 3).round(1)
+    assert_exact(Units(points[:300]), Units(points), 3)
+
+
+def test_more_dimensions_than_a_vector_holds():
+    points = correlated(np.random.default_rng(1), 1500, 130)
+    assert_exact(Units(points[:70]), Units(points[70:]), 2)
+
+
+def test_more_queries_than_points():
+    points = np.random.default_rng(2).normal(size=(5000, 4))
+    assert_exact(Units(points[100:]), Units(points[:100]), 1)
+
+
+@pytest.mark.parametrize(("queries", "pool"), [(0, 5), (5, 0), (0, 0)])
+def test_empty_sides(queries, pool):
+    found = nearest(Units(np.zeros((queries, 2))), Units(np.zeros((pool, 2))), 1)
+    assert found.starts.tolist() == [0] * (queries + 1)
+    assert len(found.index) == len(found.distance) == 0
+
+
+def test_without_coordinates_every_allowed_unit_ties():
+    strata = np.arange(300) % 3
+    found = nearest(Units(np.zeros((1, 0)), strata[1:2]), Units(np.zeros((300, 0)), strata), 1)
+    assert found.index.tolist() == list(range(1, 300, 3))
+
+
+def test_layout_and_type_of_the_arrays_do_not_matter():
+    points = np.asfortranarray(np.random.default_rng(3).integers(0, 50, (400, 6)))
+    strata = (np.arange(400) % 2).astype(np.int8)
+    assert_exact(Units(points[:50, ::2], strata[:50]), Units(points[:, ::2], strata), 2)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_coordinates_must_be_finite(value):
+    points = np.random.default_rng(4).normal(size=(200, 3))
+    points[150, 1] = value
+    with pytest.raises(ValueError, match="finite"):
+        nearest(Units(points[:5]), Units(points), 1)
+
+
+def test_an_absurd_answer_is_refused(monkeypatch):
+    monkeypatch.setattr(neighbors, "available", lambda: 1e9)
+    everyone = Units(np.zeros((100_000, 1)))
+    with pytest.raises(MemoryError, match="pairs"):
+        nearest(everyone, everyone, 1)
+
+
+def test_progress_rises_to_one():
+    points = Units(np.random.default_rng(5).normal(size=(20_000, 2)))
+    shares = []
+    nearest(points, points, 1, progress=shares.append)
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
