@@ -14,9 +14,16 @@ from .effects.estimate import estimate as estimate
 from .errors import MatchwiseError as MatchwiseError
 from .findings import Finding as Finding
 from .methods.caliper import Caliper as Caliper
+from .methods.cardinality import Cardinality as Cardinality
+from .methods.coarsened import Coarsened as Coarsened
 from .methods.design import Design as Design
+from .methods.exact import Exact as Exact
+from .methods.full import Full as Full
+from .methods.genetic import Genetic as Genetic
 from .methods.match import match as match
 from .methods.nearest import Nearest as Nearest
+from .methods.optimal import Optimal as Optimal
+from .methods.subclass import Subclass as Subclass
 from .methods.trimming import Trim as Trim
 from .methods.unmatched import Unmatched as Unmatched
 from .reporting.export import export as export

@@ -123,6 +123,12 @@ class Propensity:
         scale = "log-odds" if self.scale == "logit" else "probability"
         return f"propensity score ({source}, as {scale})"
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Columns that the model names beside the study's covariates."""
+        listed = () if isinstance(self.covariates, str) else self.covariates or ()
+        return (self.scores,) if isinstance(self.scores, str) else tuple(listed)
+
     def fit(self, sample: Sample, seed: int = 0) -> Score:
         if self.scores is not None:
             return self._from_probabilities(sample.aligned(self.scores, "scores"))

@@ -11,13 +11,12 @@ from matchwise.distances.choice import score_model
 from matchwise.distances.propensity import Propensity
 from matchwise.errors import MatchwiseError
 from matchwise.methods.design import TARGET_ARMS, Design, Estimand
-from matchwise.methods.matrix import greedy_in_matrix
+from matchwise.methods.greedy import match_greedily
 from matchwise.methods.method import refuse_ate
-from matchwise.methods.pairing import Pairing, pair_matches, tie_findings
+from matchwise.methods.pairing import Pairing, tie_findings
 from matchwise.methods.replacement import match_with_replacement
 from matchwise.methods.space import Space
 from matchwise.options import require_choice, require_count, require_flag, require_number
-from matchwise.progress import tracker
 from matchwise.tables.sample import Sample
 
 ORDERS = {
@@ -123,8 +122,6 @@ class Nearest(Pairing):
         return self.order or ("score" if score_model(self.distance) else "closest")
 
     def _greedy(self, space: Space, target: Estimand, seed: int, neighbors: int) -> Design:
-        from matchwise.search.greedy import greedy
-
         sample, (arm,) = space.sample, TARGET_ARMS[target]
         targets, pool = space.ordered_arms(arm, seed)
         wanted = np.zeros(len(sample), np.int64)
@@ -139,19 +136,9 @@ class Nearest(Pairing):
         elif self._order == "data":
             targets = np.sort(targets)
         capacity, closest = self.max_reuse or 1, self._order == "closest"
-        if (costs := space.supplied_costs(targets, pool)) is not None:
-            found, ties = greedy_in_matrix(costs, wanted[targets], capacity, closest)
-        else:
-            found, ties = greedy(
-                space.units(targets),
-                space.units(pool),
-                wanted[targets],
-                space.limits,
-                capacity=capacity,
-                closest_first=closest,
-                progress=tracker("Matching"),
-            )
-        matches = pair_matches(sample, targets[found.query], pool[found.index], found.distance)
+        matches, ties = match_greedily(
+            space, targets, pool, wanted[targets], capacity=capacity, closest_first=closest
+        )
         return self.design(
             space, target, seed, matches, "sets" if capacity == 1 else "reuse",
             used_up=True, wanted=wanted, findings=tie_findings(space, matches, ties),

@@ -61,11 +61,10 @@ class Pairing(Method):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        named = [caliper.on for caliper in self.calipers]
-        if (model := score_model(self.distance)) is not None:
-            named.append(model.scores)
-        others = (name for name in named if isinstance(name, str))
-        return (*(self.exact or ()), *(self.anti_exact or ()), *others)
+        names = [*(self.exact or ()), *(self.anti_exact or ())]
+        for on in (score_model(self.distance), *(caliper.on for caliper in self.calipers)):
+            names += [on] if isinstance(on, str) else on.columns if on else []
+        return tuple(names)
 
     @property
     def terms(self) -> str:

@@ -14,6 +14,7 @@ from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.methods.caliper import Caliper
 from matchwise.methods.method import arm_name
+from matchwise.methods.strata import level_codes, strata_of
 from matchwise.search.duplicates import Groups, group_identical
 from matchwise.search.neighbors import nearest
 from matchwise.search.problem import Limits, Units
@@ -131,19 +132,15 @@ def lay_out(
     anti_exact: Sequence[str] = (),
     seed: int = 0,
 ) -> Space:
-    if sample.treatment in (*exact, *anti_exact):
-        raise MatchwiseError(
-            f"The treatment {sample.treatment!r} cannot be matched on exactly. Remove it."
-        )
     rules = [f"exact match on {listing(exact)}"] * bool(exact)
     rules += [f"anti-exact match on {listing(anti_exact)}"] * bool(anti_exact)
     space = Space(
         sample=sample,
         metric=metric,
         limits=Limits(slack=metric.slack),
-        strata=strata_of([_codes(sample, name, "exact column") for name in exact]),
+        strata=strata_of(level_codes(sample, exact)) if exact else None,
         exact=tuple(exact),
-        avoid=tuple(_codes(sample, name, "anti-exact column") for name in anti_exact),
+        avoid=tuple(level_codes(sample, anti_exact)),
         score=metric.score,
         rules=tuple(rules),
         findings=metric.findings,
@@ -151,20 +148,6 @@ def lay_out(
     for caliper in calipers:
         space = _with_caliper(space, caliper, seed)
     return space
-
-
-def strata_of(columns: Sequence[Floats | Ints]) -> Ints | None:
-    """Number the distinct combinations of values, in their sorted order."""
-    if not columns:
-        return None
-    groups = group_identical(columns, np.arange(len(columns[0])))
-    ranks = np.empty(len(groups.first), np.int64)
-    ranks[np.lexsort([column[groups.first] for column in columns[::-1]])] = np.arange(len(ranks))
-    return ranks[groups.of]
-
-
-def _codes(sample: Sample, name: str, role: str) -> Ints:
-    return sample.variable(name, role, as_category=True).values.astype(np.int64)
 
 
 def _with_caliper(space: Space, caliper: Caliper, seed: int) -> Space:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from matchwise.methods.design import TARGET_ARMS, Design, Estimand
-from matchwise.methods.matches import Matches
+from matchwise.methods.design import Design, Estimand
 from matchwise.methods.method import Method
+from matchwise.methods.strata import stratified
 from matchwise.tables.sample import Sample
 
 
@@ -22,14 +22,4 @@ class Unmatched(Method):
 
     def apply(self, sample: Sample, target: Estimand, seed: int) -> Design:
         one_stratum = np.zeros(len(sample), np.int64)
-        matches = Matches.of_strata(
-            one_stratum, sample.treated, TARGET_ARMS[target], sample.weights
-        )
-        return Design(
-            sample=sample,
-            method=self,
-            target=target,
-            matches=matches,
-            structure="strata",
-            seed=seed,
-        )
+        return stratified(self, sample, target, seed, one_stratum, "is in the sample")

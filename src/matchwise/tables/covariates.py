@@ -88,12 +88,14 @@ class Variable:
 class Covariates:
     """Variables, and the numeric columns that they expand to.
 
-    ``sources`` names the columns of the data that were read.
+    ``sources`` names the columns of the data that were read, and ``constants`` the variables
+    that were left out for not varying.
     """
 
     variables: tuple[Variable, ...]
     sources: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
+    constants: tuple[str, ...] = ()
 
     @cached_property
     def numeric(self) -> tuple[Variable, ...]:
@@ -132,7 +134,8 @@ class Covariates:
             "note",
         )
         varying = tuple(variable for variable in self.variables if not variable.is_constant)
-        return Covariates(varying, self.sources, (*self.findings, finding))
+        findings, constants = (*self.findings, finding), (*self.constants, *constant)
+        return Covariates(varying, self.sources, findings, constants)
 
 
 def read_covariates(
