@@ -23,6 +23,9 @@ def split_names(_: object, tokens: Sequence[Token]) -> tuple[str, ...]:
 
 # A list given as "--option a,b", or by repeating the option.
 Names = Annotated[tuple[str, ...], Parameter(converter=split_names, metavar="A,B")]
+ColumnName = Annotated[str | None, Parameter(metavar="COLUMN")]
+# A flag with no "--no-" form.
+Switch = Annotated[bool, Parameter(negative=())]
 
 Reading = Annotated[ReadOptions, Parameter(name="*", group=Group("Reading files", sort_key=80))]
 READING = ReadOptions()
@@ -50,12 +53,12 @@ class Output:
         Show no progress and no notes. Warnings still show.
     """
 
-    json: Annotated[bool, Parameter(negative=())] = False
+    json: Switch = False
     report: Annotated[Path | None, Parameter(metavar="FILE")] = None
     title: str | None = None
     out: Annotated[tuple[str, ...], Parameter(metavar="FILE")] = ()
     save: Annotated[Path | None, Parameter(metavar="FILE")] = None
-    quiet: Annotated[bool, Parameter(negative=())] = False
+    quiet: Switch = False
     # The `Study` being run, filled in once the arguments are parsed.
     study: Annotated[Any, Parameter(parse=False)] = None
 

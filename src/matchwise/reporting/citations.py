@@ -29,6 +29,43 @@ WORKS = {
         "Rosenbaum, P. R. and Rubin, D. B. (1983). The central role of the propensity score in "
         "observational studies for causal effects. Biometrika 70(1).",
     ),
+    "dehejia1999": Work(
+        "Dehejia and Wahba 1999",
+        "Dehejia, R. H. and Wahba, S. (1999). Causal effects in nonexperimental studies: "
+        "reevaluating the evaluation of training programs. Journal of the American Statistical "
+        "Association 94(448).",
+    ),
+    "diamond2013": Work(
+        "Diamond and Sekhon 2013",
+        "Diamond, A. and Sekhon, J. S. (2013). Genetic matching for estimating causal effects. "
+        "Review of Economics and Statistics 95(3).",
+    ),
+    "iacus2012": Work(
+        "Iacus, King and Porro 2012",
+        "Iacus, S. M., King, G. and Porro, G. (2012). Causal inference without balance checking: "
+        "coarsened exact matching. Political Analysis 20(1).",
+    ),
+    "imbens2015": Work(
+        "Imbens 2015",
+        "Imbens, G. W. (2015). Matching methods in practice: three examples. Journal of Human "
+        "Resources 50(2).",
+    ),
+    "rosenbaum1989": Work(
+        "Rosenbaum 1989",
+        "Rosenbaum, P. R. (1989). Optimal matching for observational studies. Journal of the "
+        "American Statistical Association 84(408).",
+    ),
+    "rosenbaum1991": Work(
+        "Rosenbaum 1991",
+        "Rosenbaum, P. R. (1991). A characterization of optimal designs for observational "
+        "studies. Journal of the Royal Statistical Society B 53(3).",
+    ),
+    "zubizarreta2014": Work(
+        "Zubizarreta, Paredes and Rosenbaum 2014",
+        "Zubizarreta, J. R., Paredes, R. D. and Rosenbaum, P. R. (2014). Matching for balance, "
+        "pairing for heterogeneity in an observational study of the effectiveness of for-profit "
+        "and not-for-profit high schools in Chile. Annals of Applied Statistics 8(1).",
+    ),
 }
 
 

@@ -1,0 +1,161 @@
+"""A design: who was kept, who was dropped, and by what method."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from matchwise.methods.design import Design
+from matchwise.reporting.blocks import Block, Headline, Section, Table, Text, View
+from matchwise.reporting.citations import cite
+from matchwise.reporting.numbers import counted
+from matchwise.tables.frames import Frame
+
+_TARGETS = {"ATT": "treated units", "ATC": "controls", "ATE": "units"}
+_MOST_NAMED = 30
+# The works behind each method, by its class's name.
+_SOURCES = {
+    "Nearest": ("abadie2006",),
+    "Optimal": ("rosenbaum1989",),
+    "Full": ("rosenbaum1991",),
+    "Coarsened": ("iacus2012",),
+    "Subclass": ("imbens2015",),
+    "Genetic": ("diamond2013",),
+    "Cardinality": ("zubizarreta2014",),
+}
+ASSUMPTIONS = (
+    "No hidden confounding: among units with the same covariates, treatment is unrelated to what "
+    "the outcome would have been. Matching balances only what was measured. It does not remove "
+    "hidden confounding, and balance cannot show that there is none.",
+    "Overlap: the other group holds units like each of those that the estimate is about.",
+    "The covariates were fixed before treatment, and one unit's treatment does not affect "
+    "another's outcome.",
+)
+
+
+def view(design: Design) -> View:
+    return View(
+        title="Matched design",
+        blocks=[Headline(summary(design)), Text(method_line(design)), kept_and_dropped(design)],
+        findings=design.findings,
+        assumptions=ASSUMPTIONS,
+        methods=_methods(design),
+        settings=_settings(design),
+        inputs={"data": design.sample.data},
+        tables=_tables(design),
+        record=lambda: _record(design),
+    )
+
+
+def summary(design: Design) -> str:
+    kept, total, targets = design.targets_kept, design.targets_total, _TARGETS[design.target]
+    who = f"All {total:,}" if kept == total else f"{kept:,} of {total:,}"
+    if not design.method.selects:
+        return f"{who} {targets} are compared with the whole of the other group."
+    if design.target == "ATE":
+        return f"{who} units are matched to units of the other group."
+    used = _counts(design)["controls" if design.target == "ATT" else "treated"]["used"]
+    others = counted(used, "control" if design.target == "ATT" else "treated unit")
+    return f"{who} {targets} are matched, to {others}."
+
+
+def method_line(design: Design) -> str:
+    return f"Method: {design.method.description}. Estimand: {design.estimand}."
+
+
+def kept_and_dropped(design: Design) -> Section:
+    counts = _counts(design)
+    labels = {"total": "In the data", "used": "Kept", "dropped": "Dropped", "spare": "Not needed"}
+    table: dict[str, list[Any]] = {"Units": list(labels.values())}
+    for arm in counts:
+        table[arm.capitalize()] = [counts[arm][key] for key in labels]
+    blocks: list[Block] = [Table(table)]
+    if reasons := _reasons(design):
+        columns = {"reason": "Reason for dropping", "treated": "Treated", "controls": "Controls"}
+        if any(reasons["unknown"]):
+            columns["unknown"] = "Unknown"
+        blocks.append(Table(reasons, columns, max_rows=20))
+    return Section("Who was kept", blocks)
+
+
+def _counts(design: Design) -> dict[str, dict[str, int]]:
+    treated = design.sample.all_treated
+    dropped = np.zeros(len(treated), bool)
+    for _, rows in design.exclusions:
+        dropped[rows] = True
+    used = design.weights > 0
+    # A unit that found no match of its own may still serve as one.
+    groups = {"used": used, "dropped": dropped & ~used, "spare": ~dropped & ~used}
+    return {
+        name: {"total": int(arm.sum())}
+        | {key: int(np.count_nonzero(arm & rows)) for key, rows in groups.items()}
+        for name, arm in (("treated", treated == 1), ("controls", treated == 0))
+    }
+
+
+def _reasons(design: Design) -> dict[str, list[Any]]:
+    counts: dict[str, Counter[str]] = {}
+    for reason, rows in design.exclusions:
+        arms = design.sample.all_treated[rows]
+        groups = {"treated": arms == 1, "controls": arms == 0, "unknown": np.isnan(arms)}
+        counts.setdefault(reason, Counter()).update({k: int(v.sum()) for k, v in groups.items()})
+    table = {arm: [c[arm] for c in counts.values()] for arm in ("treated", "controls", "unknown")}
+    return {"reason": list(counts), **table} if counts else {}
+
+
+def _methods(design: Design) -> str:
+    names = [variable.name for variable in design.sample.covariates.variables]
+    named = ", ".join(names[:_MOST_NAMED]) + (" and others" if len(names) > _MOST_NAMED else "")
+    works = _SOURCES.get(type(design.method).__name__, ())
+    works += ("rosenbaum1983",) if design.score is not None else ()
+    counts = _counts(design)
+    trimmed = " Units were first trimmed for overlap on the score." if design.untrimmed else ""
+    return (
+        f"The data hold {counted(counts['treated']['total'], 'treated unit')} and "
+        f"{counted(counts['controls']['total'], 'control')}, told apart by "
+        f"{design.sample.treatment}.{trimmed} The design, made without the outcome, is "
+        f"{design.method.description}{' ' + cite(*works) if works else ''}. It uses "
+        f"{counted(len(names), 'covariate')}: {named}. {summary(design)}"
+    )
+
+
+def _settings(design: Design) -> dict[str, object]:
+    return {
+        "treatment": design.sample.treatment,
+        "covariates": [variable.name for variable in design.before.covariates.variables],
+        "estimand": design.target,
+        "method": as_call(design.method),
+        "seed": design.seed,
+    }
+
+
+def as_call(value: Any) -> str:
+    """Write an options object as the call that makes it, leaving out bulky data."""
+    if is_dataclass(value):
+        settings = ((field.name, getattr(value, field.name)) for field in fields(value))
+        shown = (f"{name}={as_call(item)}" for name, item in settings if item is not None)
+        return f"{type(value).__name__}({', '.join(shown)})"
+    if isinstance(value, list | tuple) and len(value) <= _MOST_NAMED:
+        return f"[{', '.join(map(as_call, value))}]"
+    text = "" if hasattr(value, "__array__") or isinstance(value, list | tuple) else repr(value)
+    return text if 0 < len(text) <= 300 else f"<{type(value).__name__}>"
+
+
+def _tables(design: Design) -> dict[str, Callable[[], Frame]]:
+    tables = {"matched": design.matched, "pairs": lambda: design.pairs}
+    return tables | {"dropped": lambda: design.dropped}
+
+
+def _record(design: Design) -> dict[str, object]:
+    return {
+        "method": design.method.description,
+        "estimand": design.estimand,
+        "targets_kept": design.targets_kept,
+        "targets_total": design.targets_total,
+        "pairs": design.matches.pair_count,
+        **_counts(design),
+        "details": design.details,
+        "findings": design.findings,
+    }
