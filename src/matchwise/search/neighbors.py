@@ -1,6 +1,7 @@
 """Exact nearest neighbours, ties included."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 
@@ -10,7 +11,16 @@ from matchwise.search.compiled import frozen, in_parallel, lean_kernel, spans, t
 from matchwise.search.problem import Limits, Neighbors, Units
 from matchwise.search.sketch import sketch
 from matchwise.search.tree import START, stable_order
-from matchwise.search.walk import PACKET, Packet, Search, measure, new_packet, prepare, walk
+from matchwise.search.walk import (
+    PACKET,
+    Packet,
+    Search,
+    find_homes,
+    measure,
+    new_packet,
+    prepare,
+    walk,
+)
 
 _BYTES_PER_PAIR = 16
 _PAIRS_THAT_ALWAYS_FIT = 10_000_000
@@ -32,7 +42,7 @@ def nearest(
     memory raises MemoryError.
     """
     if not len(queries) or not len(pool) or k < 1:
-        return Neighbors(np.zeros(len(queries) + 1, np.int64), np.zeros(0, np.int64), np.zeros(0))
+        return Neighbors.none(len(queries))
     search = prepare(*sketch(queries, pool), limits)
     return answer(search, np.arange(len(queries)), k, counts, progress)
 
@@ -48,6 +58,8 @@ def answer(
     pool_size = len(search.pool.points)
     weights = frozen(() if counts is None else counts, np.int64)
     k = int(min(k, pool_size if counts is None else weights.sum()))
+    asking = np.array(asking, np.int64)
+    in_parallel(lambda part: find_homes(search, asking[part]), spans(len(asking), 5_000))
     # Queries from the same corner of the tree share a packet, and so the nodes that they visit.
     order = stable_order(search.tree.nodes[search.homes[asking], START])
     asking = asking[order]
@@ -87,7 +99,7 @@ def answer(
             part, index, distance = pieces.pop()
             _scatter(order[part], index, distance, starts, neighbors.index, neighbors.distance)
 
-    in_parallel(deliver, found if starts[-1] > 500_000 else [sum(found, [])])
+    in_parallel(deliver, found if starts[-1] > 500_000 else [list(chain(*found))])
     return neighbors
 
 

@@ -62,6 +62,10 @@ class Neighbors:
     index: Ints
     distance: Floats
 
+    @classmethod
+    def none(cls, queries: int) -> "Neighbors":
+        return cls(np.zeros(queries + 1, np.int64), np.zeros(0, np.int64), np.zeros(0))
+
     @property
     def query(self) -> Ints:
         """The query of each entry."""

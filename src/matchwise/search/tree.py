@@ -303,7 +303,7 @@ def _fill_leaves(tree: Tree, rows: Singles, leaves: Ints, ends: Singles) -> None
 
 
 @subroutine
-def fit_branch(nodes: Places, boxes: Singles, node: int) -> None:
+def _fit_branch(nodes: Places, boxes: Singles, node: int) -> None:
     child = nodes[node, CHILD]
     for j in range(boxes.shape[2]):
         boxes[node, 0, j] = min(boxes[child, 0, j], boxes[child + 1, 0, j])
@@ -314,4 +314,29 @@ def fit_branch(nodes: Places, boxes: Singles, node: int) -> None:
 def _fit_branches(nodes: Places, boxes: Singles) -> None:
     for node in range(len(nodes) - 1, -1, -1):  # Children come after their parent.
         if nodes[node, CHILD]:
-            fit_branch(nodes, boxes, node)
+            _fit_branch(nodes, boxes, node)
+
+
+def locate(tree: Tree) -> tuple[Places, Places]:
+    """Each unit's leaf, and its bit in that leaf's ``live`` mask."""
+    leaves = np.flatnonzero(tree.nodes[:, CHILD] == 0)
+    leaves = leaves[np.argsort(tree.nodes[leaves, START])]
+    starts = tree.nodes[leaves, START]
+    sizes = tree.nodes[leaves, STOP] - starts
+    leaf, bit = np.empty((2, len(tree.order)), np.int32)
+    leaf[tree.order] = leaves.repeat(sizes)
+    bit[tree.order] = np.arange(len(bit), dtype=np.int32) - starts.repeat(sizes)
+    return leaf, bit
+
+
+@subroutine
+def remove(tree: Tree, leaf: int, bit: int) -> None:
+    """Hide a unit from later searches. The boxes shrink when its leaf empties."""
+    tree.live[leaf] &= ~(1 << np.int64(bit))
+    if not tree.live[leaf]:
+        for j in range(tree.boxes.shape[2]):
+            tree.boxes[leaf, 0, j], tree.boxes[leaf, 1, j] = np.inf, -np.inf
+        node = tree.nodes[leaf, PARENT]
+        while node >= 0:
+            _fit_branch(tree.nodes, tree.boxes, node)
+            node = tree.nodes[node, PARENT]

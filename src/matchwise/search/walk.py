@@ -55,7 +55,7 @@ class Search(NamedTuple):
     """A pool's tree, and the queries for it.
 
     A row of ``probes`` is a query's sketch, followed by the two ends of each of its windows.
-    It starts from node ``roots[q]``, and would be in the leaf ``homes[q]``.
+    It starts from node ``roots[q]``, and `find_homes` puts its own leaf in ``homes[q]``.
     """
 
     tree: Tree
@@ -91,7 +91,7 @@ class Packet(NamedTuple):
 
 
 def prepare(queries: Sketch, pool: Sketch, limits: Limits) -> Search:
-    """Build the pool's tree, and find each query's place in it."""
+    """Build the pool's tree, and lay out the queries for it."""
     asked, offered = _exact(queries.units), _exact(pool.units)
     widths = np.array(limits.widths[: offered.windows.shape[1]], np.float64)
     roots, strata = np.zeros(len(queries.units), np.int64), 1
@@ -107,8 +107,7 @@ def prepare(queries: Sketch, pool: Sketch, limits: Limits) -> Search:
         # Codes that float32 would confuse are left to the exact check.
         codes = probes[:, asked.points.shape[1] + len(widths) : queries.rows.shape[1]]
         codes[abs(codes) >= 2**24] = np.nan
-    homes = roots.copy()
-    _descend(tree.nodes, tree.cuts, probes, homes)
+    homes = np.empty_like(roots)
     numbers = limits.radius, limits.slack, limits.tolerance, pool.scale, pool.relative
     return Search(
         tree, offered, asked, probes, queries.margins, roots, homes, widths, *map(float, numbers)
@@ -140,12 +139,14 @@ def new_packet(search: Search, lanes: int, room: int) -> Packet:
 
 
 @lean_kernel
-def _descend(nodes: Places, cuts: Singles, probes: Singles, homes: Ints) -> None:
-    for q in range(len(homes)):
-        node = homes[q]
+def find_homes(search: Search, asking: Ints) -> None:
+    nodes, cuts = search.tree.nodes, search.tree.cuts
+    for i in range(len(asking)):
+        q = asking[i]
+        node = search.roots[q]
         while nodes[node, CHILD]:
-            node = nodes[node, CHILD] + (probes[q, nodes[node, AXIS]] > cuts[node])
-        homes[q] = node
+            node = nodes[node, CHILD] + (search.probes[q, nodes[node, AXIS]] > cuts[node])
+        search.homes[q] = node
 
 
 @subroutine
