@@ -28,7 +28,7 @@ def canonical_order(sample: Sample, seed: int, more: Sequence[Floats | Ints] = (
 
 def _sorted_by(keys: Sequence[Floats | Ints]) -> Ints:
     table = pl.DataFrame({str(position): key for position, key in enumerate(keys)})
-    return table.select(pl.arg_sort_by(pl.all())).to_series().to_numpy().astype(np.int64)
+    return table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().astype(np.int64)
 
 
 def _scramble(ranks: Ints, seed: int) -> Ints:

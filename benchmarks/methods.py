@@ -1,0 +1,52 @@
+"""The methods that are neither nearest-neighbour nor optimal matching."""
+
+from functools import partial
+
+import matchwise as mw
+from benchmarks.harness import Case
+from benchmarks.r_peers import in_r
+from benchmarks.tables import covariates, table
+
+SIZES = {"small": (185, 2_490), "usual": (10_000, 100_000), "large": (100_000, 1_000_000)}
+TENTHS = {"small": (185, 2_490), "usual": (1_000, 5_000), "large": (10_000, 50_000)}
+
+
+def cases(name, method, shape="months", sizes=SIZES, peers=(), target=None, **options):
+    def ours(data):
+        return mw.match(data, "treat", covariates(data), method=method(), **options).weights
+
+    for size, (treated, controls) in sizes.items():
+        yield Case(
+            f"{name}: {shape}, {treated:,} × {controls:,}",
+            partial(table, shape, treated, controls),
+            ours,
+            {peer: in_r(job) for peer, job, at in peers if size in at},
+            target if size != "small" else None,
+            size,
+        )
+
+
+def by_score(model):
+    return lambda: mw.Nearest(distance=mw.Propensity(model=model))
+
+
+CASES = [
+    *cases("Coarsened", lambda: mw.Coarsened(), peers=[("MatchIt", "coarsened", SIZES)], target=10),
+    *cases("Coarsened, k to k", lambda: mw.Coarsened(k_to_k=True)),
+    *cases("Exact", lambda: mw.Exact(), "survey"),
+    *cases("Subclass, 5", lambda: mw.Subclass(blocks=5), peers=[("MatchIt", "subclass", SIZES)]),
+    *cases("Subclass, adaptive, trimmed", lambda: mw.Subclass(), trim="crump"),
+    *cases(
+        "Genetic, 100 candidates for 5 generations",
+        lambda: mw.Genetic(population=100, generations=5, patience=5),
+        sizes=TENTHS,
+        peers=[("GenMatch", "genetic", ["usual"])],
+        target=20,
+    ),
+    *cases("Cardinality", lambda: mw.Cardinality(), sizes=TENTHS),
+    *cases("Rank distance", lambda: mw.Nearest(distance="rank"), "survey"),
+    *cases("Probit score", by_score("probit")),
+    *cases("Stepwise score", by_score("stepwise"), "survey", TENTHS),
+    *cases("Boosted score", by_score("boosted"), sizes=TENTHS),
+    *cases("Forest score", by_score("forest"), sizes=TENTHS),
+]
