@@ -1,0 +1,56 @@
+"""The manual's examples run, its links lead somewhere, and its reference is complete."""
+
+import itertools
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import matchwise
+from matchwise.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def commands(block):
+    for line in block.replace("\\\n", " ").splitlines():
+        if line.startswith("matchwise "):
+            words = shlex.split(line, comments=True)[1:]
+            yield list(itertools.takewhile(lambda word: word not in (">", "|"), words))
+
+
+@each_page
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    for found in FENCE.finditer(text):
+        language, block = found.groups()
+        if language == "python":
+            # Blank lines make a traceback name the page's own line.
+            padding = "\n" * text.count("\n", 0, found.start(2))
+            exec(compile(padding + block, str(page), "exec"), namespace)
+        elif language == "sh":
+            for arguments in commands(block):
+                assert main(arguments) == 0, shlex.join(arguments)
+
+
+@each_page
+def test_links_and_pictures_exist(page):
+    prose = re.sub(r"`[^`]*`", "", FENCE.sub("", page.read_text(encoding="utf-8")))
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("prefix", "package"),
+    [("mw", matchwise), ("mw.energy", matchwise.energy)],
+    ids=["mw", "energy"],
+)
+def test_reference_lists_exactly_the_public_names(prefix, package):
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    listed = set(re.findall(rf"`{re.escape(prefix)}\.(\w+)", text))
+    assert listed == set(package.__all__)
