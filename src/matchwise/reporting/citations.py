@@ -40,6 +40,21 @@ WORKS = {
         "Diamond, A. and Sekhon, J. S. (2013). Genetic matching for estimating causal effects. "
         "Review of Economics and Statistics 95(3).",
     ),
+    "athey2015": Work(
+        "Athey and Imbens 2015",
+        "Athey, S. and Imbens, G. W. (2015). A measure of robustness to misspecification. "
+        "American Economic Review 105(5).",
+    ),
+    "iacus2011": Work(
+        "Iacus, King and Porro 2011",
+        "Iacus, S. M., King, G. and Porro, G. (2011). Multivariate matching methods that are "
+        "monotonic imbalance bounding. Journal of the American Statistical Association 106(493).",
+    ),
+    "king2017": Work(
+        "King, Lucas and Nielsen 2017",
+        "King, G., Lucas, C. and Nielsen, R. A. (2017). The balance-sample size frontier in "
+        "matching methods for causal inference. American Journal of Political Science 61(2).",
+    ),
     "iacus2012": Work(
         "Iacus, King and Porro 2012",
         "Iacus, S. M., King, G. and Porro, G. (2012). Causal inference without balance checking: "

@@ -8,6 +8,11 @@ from matchwise.reporting.blocks import View
 # The result's class name, and its view as "module.function" within this package.
 VIEWS = {
     "Design": "design.view",
+    "Balance": "balance.view",
+    "Comparison": "compare.view",
+    "Frontier": "frontier.view",
+    "FrontierEffects": "frontier.effects_view",
+    "FeasibleSplit": "feasible.view",
     "Analysis": "analysis.view",
 }
 

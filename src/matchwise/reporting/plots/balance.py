@@ -1,0 +1,167 @@
+"""Plots of balance: standardised differences, scores and distributions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from matchwise.arrays import Floats
+from matchwise.diagnostics.balance import Balance
+from matchwise.diagnostics.differences import row_names
+from matchwise.diagnostics.verdict import BALANCED
+from matchwise.diagnostics.weighting import Weighting
+from matchwise.distances.propensity import Propensity
+from matchwise.errors import MatchwiseError
+from matchwise.reporting.plots.style import (
+    AFTER,
+    BEFORE,
+    CONTROL,
+    GUIDE,
+    LEGEND,
+    SHADE,
+    TREATED,
+    literal,
+    new_figure,
+)
+from matchwise.reporting.views.balance import shown_stages
+from matchwise.tables.covariates import Variable, name_list
+from matchwise.tables.frames import resolve, to_polars
+
+Picked = str | Sequence[str] | None
+
+_MOST_ROWS = 50
+_USUAL_PANELS = 4
+_MOST_PANELS = 40
+_MOST_LEVELS = 8
+_BINS = 30
+_ARMS = (("Treated", TREATED), ("Controls", CONTROL))
+
+
+def love(balance: Balance, covariates: Picked = None) -> Figure:
+    table, stages = to_polars(balance.table), shown_stages(balance)
+    if covariates is not None:
+        names = [name for variable in _named(balance, covariates) for name in row_names(variable)]
+        table = table.filter(pl.col("covariate").is_in(names))
+    gaps = {stage: table.filter(stage=stage)["smd"].to_numpy() for stage in stages}
+    rows = np.argsort(-abs(gaps[stages[-1]]), kind="stable")[:_MOST_ROWS]
+    rows = rows[np.argsort(abs(gaps["before"][rows]), kind="stable")]
+    figure, axes = new_figure(height=1.3 + 0.24 * len(rows))
+    places = np.arange(len(rows))
+    axes.axvspan(-BALANCED, BALANCED, color=SHADE, zorder=0)
+    axes.axvline(0, color=GUIDE, linewidth=0.8)
+    axes.hlines(places, gaps["before"][rows], gaps[stages[-1]][rows], color=BEFORE, linewidth=0.6)
+    for stage in stages:
+        colour, fill = (BEFORE, "white") if stage == "before" else (AFTER, AFTER)
+        axes.plot(gaps[stage][rows], places, "o", color=colour, mfc=fill, label=stage.capitalize())
+    axes.set_yticks(places, [literal(name) for name in table["covariate"].gather(rows)])
+    axes.set_ylim(-0.6, len(rows) - 0.4)
+    axes.set_xlabel("Standardised difference, treated less controls")
+    if len(rows) < len(gaps["before"]):
+        axes.set_title(f"The {len(rows)} least balanced of {len(gaps['before']):,}", fontsize=10)
+    if len(stages) > 1:
+        figure.legend(loc="outside upper right", ncols=2, **LEGEND)
+    return figure
+
+
+def overlap(balance: Balance) -> Figure:
+    design, stages = balance.design, shown_stages(balance)
+    score = design.score
+    if score is None or design.untrimmed is not None:
+        # The penalty lets groups that do not overlap at all be drawn too.
+        score = Propensity(penalty=1e-3).fit(design.before, design.seed)
+    scores = score.probability
+    edges = np.histogram_bin_edges(scores.round(9), _BINS)
+    figure, grid = new_figure(1, len(stages), height=3, sharey=True, squeeze=False)
+    for axes, stage in zip(grid[0], stages, strict=True):
+        heights = _histograms(scores, edges, balance.stages[stage])
+        for (label, colour), height, sign in zip(_ARMS, heights, (1, -1), strict=True):
+            axes.stairs(sign * height, edges, fill=True, color=colour, alpha=0.8, label=label)
+        axes.set_xlabel("Probability of treatment")
+        axes.yaxis.set_major_formatter(lambda share, _: f"{abs(share) * 100:.3g}%")
+    grid[0, 0].set_ylabel("Share of the group")
+    return _titled(figure, grid[0], stages)
+
+
+def distributions(balance: Balance, covariates: Picked = None) -> Figure:
+    stages = shown_stages(balance)
+    variables = _least_balanced(balance) if covariates is None else _named(balance, covariates)
+    if len(variables) > _MOST_PANELS:
+        raise MatchwiseError(f"At most {_MOST_PANELS} distributions fit in a plot. Name fewer.")
+    figure, grid = new_figure(
+        len(variables), len(stages), height=0.6 + 1.5 * len(variables), sharey="row", squeeze=False
+    )
+    for variable, row in zip(variables, grid, strict=True):
+        is_discrete = variable.levels or (variable.is_binary and variable.kind != "date")
+        for axes, stage in zip(row, stages, strict=True):
+            (_bars if is_discrete else _steps)(axes, variable, balance.stages[stage])
+            axes.set_xlabel(literal(variable.name))
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _titled(figure, grid[0], stages)
+
+
+def _steps(axes: Any, variable: Variable, weighting: Weighting) -> None:
+    """The outer bins take in the far tails, which would otherwise squeeze the rest."""
+    low, high = np.quantile(variable.values, [0.002, 0.998], method="nearest")
+    low, high = (low, high) if low < high else variable.bounds
+    if high - low <= 2 * _BINS and (variable.values == variable.values.round()).all():
+        edges = np.arange(low - 0.5, high + 1)
+    else:
+        edges = np.linspace(low, high, _BINS + 1)
+    heights = _histograms(variable.values, edges, weighting)
+    for (label, colour), height in zip(_ARMS, heights, strict=True):
+        axes.stairs(height, edges, color=colour, linewidth=1.4, label=label)
+    axes.xaxis.set_major_locator(MaxNLocator(3 if variable.kind == "date" else 5))
+    if variable.kind == "date":
+        axes.xaxis.set_major_formatter(lambda day, _: str(np.datetime64(round(day), "D")))
+
+
+def _bars(axes: Any, variable: Variable, weighting: Weighting) -> None:
+    levels = np.arange(len(variable.levels)) if variable.levels else np.unique(variable.bounds)
+    names = variable.levels or [f"{level:g}" for level in levels]
+    codes = np.searchsorted(levels, variable.values)
+    commonest = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_MOST_LEVELS])
+    places = np.arange(len(commonest))
+    for (label, colour), arm, side in zip(_ARMS, weighting.arms, (-0.2, 0.2), strict=True):
+        shares = np.bincount(codes[arm.rows], arm.shares, len(levels))
+        axes.bar(places + side, shares[commonest], 0.38, color=colour, label=label)
+    labels = [literal(names[code][:16]) for code in commonest]
+    slanted = {"rotation": 30, "ha": "right"} if len("".join(labels)) > 24 else {}
+    axes.set_xticks(places, labels, **slanted)
+
+
+def _histograms(values: Floats, edges: Floats, weighting: Weighting) -> list[Floats]:
+    return [
+        np.histogram(values[arm.rows].clip(edges[0], edges[-1]), edges, weights=arm.shares)[0]
+        for arm in weighting.arms
+    ]
+
+
+def _titled(figure: Figure, top_row: Any, stages: list[str]) -> Figure:
+    for axes, stage in zip(top_row, stages, strict=True):
+        axes.set_title(f"{stage.capitalize()} matching" * (len(stages) > 1), fontsize=10)
+    figure.legend(
+        *top_row[0].get_legend_handles_labels(), loc="outside upper right", ncols=2, **LEGEND
+    )
+    return figure
+
+
+def _variables(balance: Balance) -> dict[str, Variable]:
+    return {term.first.name: term.first for term in balance.terms}
+
+
+def _named(balance: Balance, covariates: Picked) -> list[Variable]:
+    variables = _variables(balance)
+    if not (names := name_list(covariates, "covariates")):
+        raise MatchwiseError("covariates is empty. Name some, or leave it out.")
+    return [variables[resolve(name, list(variables), "covariate")] for name in names]
+
+
+def _least_balanced(balance: Balance) -> list[Variable]:
+    after = to_polars(balance.table).filter(stage="after")
+    distance = dict(after.select("covariate", "ks").iter_rows())
+    variables = list(_variables(balance).values())
+    variables.sort(key=lambda variable: -max(distance[name] for name in row_names(variable)))
+    return variables[:_USUAL_PANELS]

@@ -1,0 +1,153 @@
+"""Balance: the verdict, the table, and for reports the overall measures and plots."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from matchwise.diagnostics.balance import Balance
+from matchwise.diagnostics.verdict import BALANCED
+from matchwise.reporting.blocks import Block, Column, Plot, Section, Table, Text, View
+from matchwise.reporting.citations import cite
+from matchwise.reporting.numbers import p_value
+from matchwise.tables.frames import Frame, to_polars
+
+_WHOSE = {"ATT": "the treated units'", "ATC": "the controls'", "ATE": "the pooled"}
+_MOST_ROWS = 60
+
+
+def view(balance: Balance) -> View:
+    design, table = balance.design, to_polars(balance.table)
+    stages = shown_stages(balance)
+    note = (
+        f"SMD is the difference in means over {_WHOSE[design.target]} standard deviation before "
+        "matching; VR is the variance ratio and KS the Kolmogorov-Smirnov distance. "
+        "The p-values describe balance, and do not test it."
+    )
+    blocks: list[Block] = [Text(_summary(table, stages))]
+    blocks += [
+        _stage_table(table, stage, len(stages) > 1, note * (stage == stages[-1]))
+        for stage in stages
+    ]
+    blocks.append(Text(_sizes(balance, stages[-1])))
+    if balance.subgroups is not None:
+        blocks.append(_subgroups(to_polars(balance.subgroups), stages))
+    blocks += [
+        Plot(balance.plot, f"Standardised differences. The band reaches {BALANCED:g} either way."),
+        Plot(lambda: balance.plot("overlap"), "Each group's probabilities of treatment."),
+        Plot(lambda: balance.plot("distributions"), "The least balanced covariates, by group."),
+        Section("Overall imbalance", lambda: _overall(balance), report_only=True),
+    ]
+    return View(
+        title="Balance",
+        blocks=blocks,
+        findings=balance.findings,
+        methods=(
+            f"Balance was judged by differences in means, divided by {_WHOSE[design.target]} "
+            "standard deviation before matching, by variance ratios and Kolmogorov-Smirnov "
+            f"distances, and overall by the L1 distance {cite('iacus2011')} and the average "
+            f"Mahalanobis imbalance {cite('king2017')}."
+        ),
+        inputs={"data": design.sample.data},
+        tables=_tables(balance),
+        record=lambda: {
+            "table": balance.table,
+            "sizes": balance.sizes,
+            "subgroups": balance.subgroups,
+            "findings": balance.findings,
+        },
+    )
+
+
+def shown_stages(balance: Balance) -> list[str]:
+    """Without matching, the second stage would only repeat the first."""
+    design = balance.design
+    return ["before", "after"] if design.method.selects or design.untrimmed else ["before"]
+
+
+def _summary(table: pl.DataFrame, stages: list[str]) -> str:
+    gaps = {stage: table.filter(stage=stage)["smd"].abs() for stage in stages}
+    last = gaps[stages[-1]]
+    worst = f"{last.max():.3f} ({table['covariate'][last.arg_max() or 0]})"
+    if len(stages) > 1:
+        worst = f"{gaps['before'].max():.3f} before matching and {worst} after"
+    return (
+        f"The largest standardised difference is {worst}; "
+        f"{(last <= BALANCED).sum():,} of {len(last):,} are within {BALANCED:g}."
+    )
+
+
+def _stage_table(table: pl.DataFrame, stage: str, titled: bool, note: str) -> Table:
+    # An indicator's mean settles its variance.
+    ratio = pl.when(pl.col("kind").is_in(["number", "date"])).then("variance_ratio")
+    rows = table.filter(stage=stage).with_columns(ratio)
+    if len(rows) > _MOST_ROWS:
+        rows = rows.sort(pl.col("smd").abs(), descending=True, maintain_order=True)
+    columns: dict[str, Column | str] = {
+        "covariate": "Covariate",
+        "mean_treated": "Treated",
+        "mean_control": "Controls",
+        "smd": Column("SMD", ".3f"),
+        "variance_ratio": Column("VR", ".2f"),
+        "ks": Column("KS", ".3f"),
+        "p_value": Column("p", p_value),
+    }
+    if "ks_p_value" in table.columns:
+        columns["ks_p_value"] = Column("KS p", p_value)
+    title = f"{stage.capitalize()} matching" if titled else ""
+    return Table(rows, columns, title, note, _MOST_ROWS)
+
+
+def _sizes(balance: Balance, stage: str) -> str:
+    treated, controls = balance.stages[stage].arms
+    text = (
+        f"The effective sample size is {treated.effective_size:,.0f} of the {len(treated.rows):,} "
+        f"treated units in use, and {controls.effective_size:,.0f} of the {len(controls.rows):,} "
+        "controls."
+    )
+    if balance.design.structure != "reuse":
+        return text
+    return f"{text} The most uses of one unit are {balance.design.matches.use_counts.max():,}."
+
+
+def _subgroups(table: pl.DataFrame, stages: list[str]) -> Table:
+    gap = pl.col("smd").abs()
+    at = {stage: pl.col("stage") == stage for stage in stages}
+    rows = table.group_by("subgroup", maintain_order=True).agg(
+        *(gap.filter(at[stage]).max().alias(stage) for stage in stages),
+        worst=pl.col("covariate").sort_by(gap * at[stages[-1]], maintain_order=True).last(),
+    )
+    columns: dict[str, Column | str] = {
+        "subgroup": "Subgroup",
+        **{stage: Column(f"Largest SMD {stage}", ".3f") for stage in stages},
+        "worst": "In",
+    }
+    last_known = pl.when(pl.col(stages[-1]).is_not_null()).then("worst")
+    return Table(rows.with_columns(worst=last_known), columns, "Within subgroups")
+
+
+def _overall(balance: Balance) -> list[Block]:
+    columns: dict[str, Column | str] = {
+        "stage": "Stage",
+        "ami": Column("AMI", ".3f"),
+        "ami_random": Column("If randomised", ".3f"),
+        "l1": Column("L1", ".3f"),
+        "l1_random": Column("If randomised", ".3f"),
+    }
+    note = (
+        "AMI is the mean Mahalanobis distance to the nearest unit of the other group. L1 is the "
+        "share of the groups' histograms that does not overlap, on the same bins at both stages. "
+        "Neither reaches zero even in an experiment, so each stands beside what random assignment "
+        "of the same units would give."
+    )
+    return [Table(balance.imbalance.head(len(shown_stages(balance))), columns, note=note)]
+
+
+def _tables(balance: Balance) -> dict[str, Callable[[], Frame]]:
+    tables: dict[str, Callable[[], Frame]] = {
+        "balance": lambda: balance.table,
+        "sizes": lambda: balance.sizes,
+        "imbalance": lambda: balance.imbalance,
+    }
+    if balance.subgroups is not None:
+        tables["subgroup_balance"] = lambda: balance.subgroups
+    return tables
