@@ -1,2 +1,4 @@
 from .efficiency.study import savings as savings
+from .response.result import EventImpacts as EventImpacts
+from .response.simulate import simulate_events as simulate_events
 from .response.study import events as events

@@ -1,0 +1,156 @@
+"""Difference in differences for each period, with errors clustered by household."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Literal
+
+import numpy as np
+
+from matchwise.arrays import Bools, Floats, Ints
+from matchwise.energy.response.panel import Block
+
+Model = Literal["difference", "ratio", "matched"]
+MODELS: dict[Model, str] = {
+    "difference": "Difference in differences",
+    "ratio": "Percentage difference in differences",
+    "matched": "Matched controls, without baselines",
+}
+PERCENTILES = (10, 30, 50, 70, 90)
+# With solar, a net load can be so near zero that no share of it means anything.
+_LEAST_NET_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums of kW over homes and periods, one row for each estimate. Rows add up to averages.
+
+    Parameters
+    ----------
+    periods, homes, called
+        How many periods were measured, and the participants measured and dispatched in them.
+    gross
+        Observed load without its signs.
+    reduction_parts, observed_parts
+        Rows by homes: each home's share of the sampling error. A home's shares are added across
+        hours and events before they are squared, which is what clusters the errors.
+    """
+
+    periods: Floats
+    homes: Floats
+    called: Floats
+    reduction: Floats
+    observed: Floats
+    gross: Floats
+    reduction_parts: Floats
+    observed_parts: Floats
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(a + b for a, b in zip(self._arrays, other._arrays, strict=True)))
+
+    def gathered(self, rows: Ints, size: int) -> "Tally":
+        """Add each row to its one of ``size`` new ``rows``; -1 leaves it out."""
+        sums = [np.zeros((size, *values.shape[1:])) for values in self._arrays]
+        for total, values in zip(sums, self._arrays, strict=True):
+            for row in np.flatnonzero(rows >= 0):
+                total[rows[row]] += values[row]
+        return Tally(*sums)
+
+    def total(self, chosen: Bools | None = None) -> "Tally":
+        every = np.zeros(len(self.homes), np.int64)
+        return self.gathered(every if chosen is None else np.where(chosen, 0, -1), 1)
+
+    @property
+    def _arrays(self) -> Sequence[Floats]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def tally(block: Block, model: Model, called: int) -> Tally:
+    """Estimate each period's reduction: the controls' change less the participants'."""
+    first, homes = block.participants, block.homes
+    observed, controls = block.sums(block.load)
+    change, scale = block.load, np.ones(len(homes))
+    if model == "difference":
+        change = block.load - block.baseline
+    elif model == "ratio":
+        own_usual, usual = block.sums(block.baseline)
+        usual[np.abs(usual) < _LEAST_NET_SHARE * block.sums(np.abs(block.baseline))[1]] = np.nan
+        usual[homes == 0] = 1
+        change = block.load - (controls / usual)[:, None] * block.baseline
+        scale = own_usual / usual
+    own, other = block.sums(change)
+
+    parts = np.empty(change.shape)
+    _deviations(change[:, :first], block.weights[:, :first], -np.ones(len(homes)), parts[:, :first])
+    _deviations(change[:, first:], block.weights[:, first:], scale, parts[:, first:])
+    observed_parts = np.empty((len(homes), first))
+    _deviations(
+        block.load[:, :first], block.weights[:, :first], np.ones(len(homes)), observed_parts
+    )
+    measured = (homes > 0).astype(float)
+    gross = np.abs(block.load[:, :first]).sum(axis=1)
+    return Tally(
+        measured, homes, measured * called, other - own, observed, gross, parts, observed_parts
+    )
+
+
+def _deviations(values: Floats, weights: Floats, scale: Floats, out: Floats) -> None:
+    """Write weighted deviations from each row's mean, enlarged for the mean's being estimated."""
+    total = np.maximum(weights.sum(axis=1), 1)
+    mean = np.einsum("ph,ph->p", weights, values) / total
+    leverage = np.einsum("ph,ph->p", weights, weights) / total**2
+    np.subtract(values, mean[:, None], out=out)
+    out *= weights
+    out *= (scale / np.sqrt(np.where(leverage > 1 - 1e-9, 1, 1 - leverage)))[:, None]
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def summarise(sums: Tally, level: float) -> dict[str, Floats]:
+    """Turn sums into means for each home, percentages and their uncertainty. NaN is unknown."""
+    from scipy.special import stdtrit
+
+    first = sums.observed_parts.shape[1]
+    own, other = sums.reduction_parts[:, :first], sums.reduction_parts[:, first:]
+    own_square, other_square = _dot(own, own), _dot(other, other)
+    homes, reference = sums.homes / sums.periods, sums.observed + sums.reduction
+    # Satterthwaite's degrees of freedom.
+    used = np.stack([np.count_nonzero(own, axis=1), np.count_nonzero(other, axis=1)])
+    freedom = (own_square + other_square) ** 2 / (
+        own_square**2 / np.maximum(used[0] - 1, 1) + other_square**2 / np.maximum(used[1] - 1, 1)
+    )
+    freedom = np.nan_to_num(freedom, nan=np.inf)
+    # One participant, or one control, shows nothing of how homes vary.
+    variance = np.where(homes > 1, own_square + other_square, np.nan)
+    variance[(used[1] == 0) & (used[0] > 0)] = np.nan
+
+    share = sums.reduction / reference
+    share[~(reference > _LEAST_NET_SHARE * sums.gross)] = np.nan
+    share_variance = (
+        (1 - share) ** 2 * variance
+        - 2 * share * (1 - share) * _dot(own, sums.observed_parts)
+        + share**2 * _dot(sums.observed_parts, sums.observed_parts)
+    )
+    kw, error = sums.reduction / sums.homes, np.sqrt(variance) / sums.homes
+    percent, percent_error = 100 * share, 100 * np.sqrt(share_variance.clip(0)) / reference
+    reach = stdtrit(freedom, (1 + level) / 2)
+    return {
+        "homes": np.nan_to_num(homes),
+        "reference_kw": reference / sums.homes,
+        "observed_kw": sums.observed / sums.homes,
+        "kw": kw,
+        "kw_std_error": error,
+        "kw_low": kw - reach * error,
+        "kw_high": kw + reach * error,
+        "percent": percent,
+        "percent_std_error": percent_error,
+        "percent_low": percent - reach * percent_error,
+        "percent_high": percent + reach * percent_error,
+        "mw": kw * homes / 1000,
+        "dispatched": sums.called / sums.periods,
+        "mw_dispatched": kw * sums.called / sums.periods / 1000,
+        **{f"kw_p{n}": kw + stdtrit(freedom, n / 100) * error for n in PERCENTILES},
+    }
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    return np.asarray(np.einsum("ph,ph->p", a, b))

@@ -1,0 +1,120 @@
+"""The matched homes' loads, period by period, with their baselines and weights."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from matchwise.arrays import Bools, Floats, Ints
+from matchwise.energy.response.calendar import Calendar
+from matchwise.energy.response.kernels import weigh
+from matchwise.energy.response.proxies import Proxies
+from matchwise.energy.response.reduction import LoadTable
+from matchwise.methods.design import Design
+
+
+@dataclass(frozen=True)
+class Matched:
+    """The homes in use, participants first, and the links between their groups.
+
+    ``homes`` are positions in the participants table. The rest is as in ``Matches``.
+    """
+
+    homes: Ints
+    participants: int
+    group: Ints
+    source: Ints
+    donor: Ints
+    groups: int
+
+    @classmethod
+    def of(cls, design: Design, rows: Ints) -> "Matched":
+        """``rows`` are the positions of the design's rows in the participants table."""
+        matches = design.matches
+        targets = np.flatnonzero(matches.is_target)
+        units = np.concatenate([targets, np.flatnonzero(matches.donor_weight)])
+        homes, group = rows[design.sample.rows[units]], matches.group[units]
+        source, donor = (ends.astype(np.int64) for ends in (matches.source, matches.donor))
+        return cls(homes, len(targets), group.astype(np.int64), source, donor, matches.group_count)
+
+    def only(self, chosen: Bools) -> "Matched":
+        """Keep the participants marked in ``chosen``, which covers all homes, and their matches."""
+        first = self.participants
+        kept = chosen[self.homes[:first]]
+        links = np.isin(self.source, self.group[:first][kept])
+        used = np.concatenate([kept, np.isin(self.group[first:], self.donor[links])])
+        return replace(
+            self,
+            homes=self.homes[used],
+            participants=int(kept.sum()),
+            group=self.group[used],
+            source=self.source[links],
+            donor=self.donor[links],
+        )
+
+    def weights(self, present: Bools) -> Floats:
+        return weigh(present, self.participants, self.group, self.source, self.donor, self.groups)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Periods by homes, participants first. Where a weight is 0, so are load and baseline."""
+
+    load: Floats
+    baseline: Floats
+    weights: Floats
+    participants: int
+
+    def rows(self, chosen: Bools) -> "Block":
+        parts = (self.load, self.baseline, self.weights)
+        return Block(*(part[chosen] for part in parts), self.participants)  # type: ignore[call-arg]
+
+    def sums(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return each period's weighted sum over participants, and over controls."""
+        own, other = slice(self.participants), slice(self.participants, None)
+        return (
+            np.einsum("ph,ph->p", self.weights[:, own], values[:, own]),
+            np.einsum("ph,ph->p", self.weights[:, other], values[:, other]),
+        )
+
+    @property
+    def homes(self) -> Floats:
+        """The participants measured in each period. Their controls' weights add up to the same."""
+        return np.asarray(self.weights[:, : self.participants].sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Panel:
+    table: LoadTable
+    calendar: Calendar
+    proxies: Proxies
+    matched: Matched
+
+    def only(self, chosen: Bools) -> "Panel":
+        return replace(self, matched=self.matched.only(chosen))
+
+    def block(self, periods: Ints, called: Bools | None = None, *, baseline: bool = True) -> Block:
+        """Gather ``periods`` for the participants who were ``called``, and their matches.
+
+        A home without a reading or a baseline drops out of that period alone.
+        """
+        homes, first = self.matched.homes, self.matched.participants
+        load = self.table.mean(periods[:, None], homes)
+        usual = self.table.mean(self._proxies(periods), homes) if baseline else np.zeros(load.shape)
+        present = ~(np.isnan(load) | np.isnan(usual))
+        if called is not None:
+            present[:, :first] &= called[homes[:first]]
+        weights = self.matched.weights(present)
+        unused = weights == 0
+        load[unused] = usual[unused] = 0
+        return Block(load, usual, weights, first)
+
+    def _proxies(self, periods: Ints) -> Ints:
+        """For each period, the periods at the same time of day on its baseline days, or -1."""
+        calendar = self.calendar
+        lists = [self.proxies.baselines[day] for day in calendar.days[periods].tolist()]
+        same_time = np.full((len(periods), max(map(len, lists), default=0)), -1)
+        for row, (days, position) in enumerate(
+            zip(lists, calendar.positions[periods], strict=True)
+        ):
+            same_time[row, : len(days)] = np.searchsorted(calendar.days, days) + position
+        return same_time

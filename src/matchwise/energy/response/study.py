@@ -1,0 +1,282 @@
+"""Demand-response impacts, from interval data to the evaluator's tables."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from matchwise.arrays import Bools, Floats, Ints
+from matchwise.energy import participants as participant_roles
+from matchwise.energy import weather as weather_roles
+from matchwise.energy.participants import ID_NAMES, Participants, read_participants
+from matchwise.energy.partitions import Client, Source, connected, header, split
+from matchwise.energy.response import layout, review, schedule
+from matchwise.energy.response.calendar import MINUTE, dates, zone_named
+from matchwise.energy.response.estimator import MODELS, Model
+from matchwise.energy.response.holidays import Holidays, holidays_among
+from matchwise.energy.response.impacts import Estimates, Estimator
+from matchwise.energy.response.panel import Panel
+from matchwise.energy.response.proxies import Days, Proxies, choose_proxies, describe_days
+from matchwise.energy.response.reduction import reduce_readings, table_bytes
+from matchwise.energy.response.result import EventImpacts
+from matchwise.energy.response.shapes import match_homes, within_groups
+from matchwise.energy.response.stamps import Clock
+from matchwise.energy.response.survey import survey
+from matchwise.energy.response.timeline import lay_out
+from matchwise.energy.response.validation import validate
+from matchwise.energy.weather import STATION_NAMES, Weather, read_weather
+from matchwise.errors import MatchwiseError
+from matchwise.methods.method import Method
+from matchwise.options import require_choice, require_count, require_number
+from matchwise.progress import tracker
+from matchwise.tables.frames import Frame, is_pandas, like
+from matchwise.tables.options import ReadOptions
+from matchwise.tables.reader import FilePath
+
+ROLES = sorted({*layout.ROLES, *participant_roles.ROLES, *schedule.ROLES, *weather_roles.ROLES})
+# Up to this size, every home's study days are gathered in the same pass as the matching days.
+# Beyond it they take a pass of their own, for the matched homes alone.
+ONE_PASS_BYTES = 1.2e9
+MOST_SEGMENTS = 100
+
+
+def events(
+    intervals: Source,
+    participants: FilePath | Frame,
+    events: FilePath | Frame,
+    *,
+    timezone: str,
+    meter_timezone: str | None = None,
+    stamps: Literal["start", "end"] | None = None,
+    ambiguous: Literal["error", "drop"] = "error",
+    unit: layout.Unit | None = None,
+    columns: Mapping[str, str] | None = None,
+    dispatch: str | None = None,
+    weather: FilePath | Frame | None = None,
+    holidays: Holidays | None = None,
+    baseline_days: int = 5,
+    method: Method | None = None,
+    model: Model = "difference",
+    level: float = 0.9,
+    seed: int = 0,
+    client: Client = None,
+    reading: ReadOptions | None = None,
+) -> EventImpacts:
+    """Estimate how much events cut participants' load, against controls matched on load shape.
+
+    Parameters
+    ----------
+    intervals
+        Readings every 15, 30 or 60 minutes: long (``id, start, kwh``) or wide (``id, date,
+        he01..he24``). A frame, a file, a folder, a pattern or a list of files.
+    participants
+        ``id, treated`` for participants and candidate controls, and perhaps ``segment``.
+    events
+        ``start, end`` (exclusive), and perhaps ``type``. Times without offsets are local.
+    timezone
+        The programme's local time, such as ``"Europe/London"``.
+    meter_timezone
+        The clock of stamps that carry no offset, if not local time: ``"UTC"``, or ``"UTC-5"``.
+    stamps
+        Whether stamps mark the start or the end of their intervals, if the header does not say.
+    ambiguous
+        ``"drop"`` leaves out the hour that clocks repeat, if an event covers it and stamps
+        cannot tell its two passes apart.
+    unit
+        kWh, Wh, kW or W, if the header does not say.
+    columns
+        Your names for roles, such as ``{"usage": "net", "event_type": "band"}``.
+    dispatch
+        The events' column that says who was called: ids, or groups from the participants' column
+        of the same name. By default a column such as ``group``, or else everyone.
+    weather
+        Daily or hourly ``date, temperature``, to choose proxy days that are like the event days.
+    holidays
+        A country or region (``"US"``, ``"GB-SCT"``), dates, a file of dates, or ``"none"``.
+        By default the country of ``timezone``.
+    baseline_days
+        The proxy days that each event day is compared with.
+    method
+        By default four Euclidean neighbours, with replacement, within segment and station.
+    model
+        ``"difference"`` in differences, its percentage version ``"ratio"``, or ``"matched"``
+        controls without baselines.
+    level
+        The confidence level of the intervals.
+    client
+        A ``dask.distributed.Client``, or a scheduler's address, to read the intervals there.
+    reading
+        Settles what the files leave open, such as ``ReadOptions(day_first=True)``.
+    """
+    columns = dict(columns or {})
+    for role in columns:
+        require_choice("A role in columns", role, ROLES)
+    require_choice("model", model, MODELS)
+    require_choice("ambiguous", ambiguous, ("error", "drop"))
+    require_count("baseline_days", baseline_days)
+    require_number("level", level, 0.5, 0.9999)
+    zone = zone_named(timezone, "timezone")
+    clock = Clock(zone, meter_timezone and zone_named(meter_timezone, "meter_timezone"))
+
+    homes = read_participants(
+        participants,
+        roles={"station": STATION_NAMES},
+        columns=columns,
+        options=reading,
+        text=STATION_NAMES,
+    )
+    segments = _segments(homes)
+    listed, event_findings = schedule.read_events(
+        events, homes, zone, columns=columns, dispatch=dispatch, options=reading
+    )
+    method, method_findings = within_groups(method, homes)
+    climate = None if weather is None else read_weather(weather, columns=columns, options=reading)
+    partitions = split(intervals, reading, text=[*ID_NAMES, columns.get("id", "id")])
+    shape = layout.find_layout(header(partitions).names(), columns, unit, stamps)
+
+    with connected(client) as cluster:
+        surveyed = survey(partitions, shape, clock, cluster)
+        timeline = lay_out(listed, surveyed, zone, ambiguous == "drop")
+        calendar, windows = timeline.calendar, timeline.windows
+        days = np.unique(calendar.days)
+        days_off, holiday_findings = holidays_among(days, holidays, zone, reading)
+        event_days = np.concatenate([event.days for event in listed])
+        temperatures = _temperatures(climate, homes, days)
+        known = describe_days(calendar, timeline.readings, event_days, days_off, temperatures)
+        measured_days = sorted({day for w in windows for day in w.event.days.tolist()})
+        proxies = choose_proxies(known, measured_days, baseline_days)
+
+        gather = partial(reduce_readings, surveyed, calendar, homes.ids, cluster)
+        every_day = np.union1d(proxies.matching_days, proxies.study_days)
+        at_once = table_bytes(calendar, every_day, len(homes.ids)) <= ONE_PASS_BYTES
+        table = gather(every_day if at_once else proxies.matching_days, np.arange(len(homes.ids)))
+        matching = match_homes(table, calendar, proxies, homes, method, seed)
+        remarks = [table.remarks]
+        if not at_once:
+            del table
+            table = gather(proxies.study_days, np.sort(matching.matched.homes))
+            remarks.append(table.remarks)
+
+    panel = Panel(table, calendar, proxies, matching.matched)
+    estimator = Estimator(windows, known, model, level)
+    whole, parts = _estimate(estimator, panel, homes, segments)
+    framed = partial(like, data=next(filter(is_pandas, (intervals, participants, events)), None))
+    validation = validate(panel, estimator, framed)
+    matched = matching.matched
+    return EventImpacts(
+        **vars(whole.impacts(framed)),
+        level=level,
+        segments={name: part.impacts(framed) for name, part in parts.items()},
+        by_segment=framed(_by_segment(whole, parts)),
+        specifications=framed(
+            pl.concat(estimator.rows({"model": [m]}, sums) for m, sums in whole.totals.items())
+        ),
+        validation=validation,
+        days=framed(_days(proxies, known, measured_days)),
+        attrition=framed(matching.attrition),
+        design=matching.design,
+        settings={
+            "timezone": zone,
+            "meter_timezone": clock.meter_zone,
+            "reading_minutes": surveyed.step // MINUTE,
+            "period_minutes": calendar.period // MINUTE,
+            "unit": shape.unit,
+            "holidays": [str(day) for day in dates(days_off)],
+            "weather": climate is not None,
+            "baseline_days": baseline_days,
+            "method": method.description,
+            "model": model,
+            "level": level,
+            "seed": seed,
+        },
+        findings=(
+            *homes.findings,
+            *surveyed.findings,
+            *event_findings,
+            *timeline.findings,
+            *holiday_findings,
+            *review.of_readings(remarks),
+            *review.of_proxies(proxies, windows, known, baseline_days),
+            *method_findings,
+            *matching.findings,
+            *review.of_estimates(whole.by_event, whole.totals[model], homes.ids[matched.homes]),
+            *review.of_validation(validation, len(matched.homes) - matched.participants, level),
+        ),
+    )
+
+
+def _segments(homes: Participants) -> dict[str, Bools]:
+    """Mark each segment's participants among all homes."""
+    if (column := homes.column("segment")) is None:
+        return {}
+    values = schedule.labels(column).fill_null("(blank)")
+    names = values.filter(homes.treated).unique().sort().to_list()
+    if len(names) > MOST_SEGMENTS:
+        raise MatchwiseError(
+            f"Column {column.name!r} puts the participants in {len(names):,} segments; a study "
+            f"takes at most {MOST_SEGMENTS}. Group them, or rename the column."
+        )
+    return {name: homes.treated & (values == name).to_numpy() for name in names}
+
+
+def _temperatures(weather: Weather | None, homes: Participants, days: Ints) -> Floats:
+    """Average the stations' temperatures, each weighted by its participants."""
+    if weather is None:
+        return np.full(len(days), np.nan)
+    stations = homes.column("station")
+    own = None if stations is None else stations.filter(homes.treated)
+    by_station = weather.on(days)
+    counts = np.bincount(weather.rows_for(own, int(homes.treated.sum())), minlength=len(by_station))
+    with np.errstate(invalid="ignore"):
+        means: Floats = counts @ np.nan_to_num(by_station) / (counts @ ~np.isnan(by_station))
+    if np.isnan(means).all():
+        first, last = dates(days[[0, -1]])
+        raise MatchwiseError(f"The weather has none of the study's days, from {first} to {last}.")
+    return means
+
+
+def _estimate(
+    estimator: Estimator, panel: Panel, homes: Participants, segments: Mapping[str, Bools]
+) -> tuple[Estimates, dict[str, Estimates]]:
+    advance = tracker("Estimating")
+    whole = estimator.estimate(panel, homes.treated, every_model=True)
+    if whole is None or not whole.overall["homes"][0]:
+        raise MatchwiseError(
+            "No event could be measured: in their hours, no dispatched participant has a reading, "
+            "a control with a reading, and baseline days of the same type. Check who was "
+            "dispatched, and that the intervals cover both groups on event days and ordinary days."
+        )
+    if whole.overall["kw"].has_nulls():
+        raise MatchwiseError(
+            "model='ratio' divides by the controls' baseline load, which is near zero in some "
+            "event hours. Use the default, model='difference'."
+        )
+    parts = {}
+    for done, (name, members) in enumerate(segments.items(), 1):
+        advance(done / (len(segments) + 1))
+        if (part := estimator.estimate(panel.only(members), members)) is not None:
+            parts[name] = part
+    advance(1)
+    return whole, parts
+
+
+def _by_segment(whole: Estimates, parts: Mapping[str, Estimates]) -> pl.DataFrame:
+    tables = {"": whole.by_type.clear()} | {name: part.by_type for name, part in parts.items()}
+    return pl.concat(t.select(pl.lit(n).alias("segment"), pl.all()) for n, t in tables.items())
+
+
+def _days(proxies: Proxies, known: Days, event_days: list[int]) -> pl.DataFrame:
+    roles = [
+        ("matching", None, proxies.matching_days),
+        ("validation", None, proxies.validation),
+        *(("baseline", day, proxies.baselines[day]) for day in event_days),
+    ]
+    return pl.concat(
+        pl.DataFrame(
+            {"date": dates(days), "temperature": known.temperatures[known.at(days)]},
+            nan_to_null=True,
+        ).with_columns(role=pl.lit(role), event_day=pl.lit(day, pl.Int32).cast(pl.Date))
+        for role, day, days in roles
+    ).select("date", "role", "event_day", "temperature")
