@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from matchwise.options import require_choice, require_count, require_flag
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
@@ -24,6 +26,10 @@ class ReadOptions:
         The character between the fields of a text file, or "tab".
     header_row
         The row that holds the column names, counting from 1.
+    footer_rows
+        How many rows at the end are totals or notes, not counting blank ones.
+    labels
+        Whether labelled Stata, SPSS and SAS columns show their labels or their codes.
     """
 
     na_values: tuple[str, ...] = ()
@@ -33,3 +39,18 @@ class ReadOptions:
     encoding: str | None = None
     separator: str | None = None
     header_row: int | None = None
+    footer_rows: int | None = None
+    labels: bool = True
+
+    def __post_init__(self) -> None:
+        given = self.na_values
+        markers = [given] if isinstance(given, str | int | float) else given or ()
+        object.__setattr__(self, "na_values", tuple(str(marker).strip() for marker in markers))
+        if self.decimal is not None:
+            require_choice("decimal", self.decimal, (".", ","))
+        if self.day_first is not None:
+            require_flag("day_first", self.day_first)
+        if self.header_row is not None:
+            require_count("header_row", self.header_row)
+        if self.footer_rows is not None:
+            require_count("footer_rows", self.footer_rows, least=0)
