@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from matchwise.arrays import Floats
 from matchwise.distances.embedding import standardized
@@ -13,6 +14,8 @@ from matchwise.tables.ordering import canonical_order
 from matchwise.tables.sample import Sample
 
 FOLDS = 5
+# On fewer values than this, threads spend longer waiting for each other than working.
+_WORTH_THREADS = 200_000
 
 
 def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) -> Floats:
@@ -37,9 +40,11 @@ def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) 
     for fold in range(FOLDS):
         held = folds == fold
         extra = {} if sample.weights is None else {"sample_weight": weights[~held]}
+        classifier = _fresh(model, seed)
         try:
-            fitted = _fresh(model, seed).fit(points[~held], treated[~held] * 1, **extra)
-            predicted[held] = fitted.predict_proba(points[held])[:, 1]
+            with threadpool_limits(1 if points.size < _WORTH_THREADS else None, "openmp"):
+                classifier.fit(points[~held], treated[~held] * 1, **extra)
+                predicted[held] = classifier.predict_proba(points[held])[:, 1]
         except (TypeError, ValueError) as error:
             raise MatchwiseError(
                 f"The score model could not be fitted: {error} Check its settings."

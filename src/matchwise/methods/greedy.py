@@ -8,6 +8,7 @@ from matchwise.methods.matrix import greedy_in_matrix
 from matchwise.methods.pairing import pair_matches
 from matchwise.methods.space import Space
 from matchwise.progress import tracker
+from matchwise.search.greedy import greedy
 
 
 def match_greedily(
@@ -20,8 +21,6 @@ def match_greedily(
     closest_first: bool = True,
 ) -> tuple[Matches, int]:
     """Also count the matches that a tie decided. Ties go to the earlier unit in ``pool``."""
-    from matchwise.search.greedy import greedy
-
     counts = np.zeros(len(targets), np.int64) + wanted
     if (costs := space.supplied_costs(targets, pool)) is not None:
         found, ties = greedy_in_matrix(costs, counts, capacity, closest_first)
