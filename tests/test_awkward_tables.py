@@ -1,0 +1,115 @@
+"""Any method on any table gives a valid study or a MatchwiseError, and never an unexplained NaN."""
+
+import os
+
+import numpy as np
+import polars as pl
+import pytest
+
+import matchwise as mw
+from tests.methods.studies import assert_valid
+
+STUDIES = int(os.environ.get("MATCHWISE_AWKWARD_STUDIES", "300"))
+COLUMNS = {
+    "normal": lambda rng, treat: rng.normal(0.5 * treat),
+    "binary": lambda rng, treat: rng.random(len(treat)) < 0.4,
+    "rare": lambda rng, treat: np.arange(len(treat)) == 0,
+    "counts": lambda rng, treat: rng.integers(0, 4, len(treat)),
+    "constant": lambda rng, treat: np.full(len(treat), 0.1),
+    "heavy": lambda rng, treat: rng.standard_cauchy(len(treat)) ** 3,
+    "huge": lambda rng, treat: rng.normal(size=len(treat)) * 1e100,
+    "tiny": lambda rng, treat: rng.normal(size=len(treat)) * 1e-100,
+    "stamps": lambda rng, treat: 1.7e9 + rng.integers(0, 50, len(treat)),
+    "apart": lambda rng, treat: rng.normal(20 * treat),
+    "text": lambda rng, treat: rng.choice(["a", "b", "c"], len(treat)),
+    "dates": lambda rng, treat: rng.integers(0, 900, len(treat)).astype("datetime64[D]"),
+    "gappy": lambda rng, treat: np.where(rng.random(len(treat)) < 0.1, np.nan, rng.normal(treat)),
+}
+
+
+def pick(rng, *choices):
+    return choices[rng.integers(len(choices))]
+
+
+def awkward_table(rng):
+    treat = rng.permutation(np.repeat([1, 0], rng.choice([1, 2, 3, 8, 25, 60, 60], 2)))
+    size = len(treat)
+    kinds = rng.choice(list(COLUMNS), pick(rng, 1, 2, 3, 6))
+    covariates = {f"{kind} {j}": COLUMNS[kind](rng, treat) for j, kind in enumerate(kinds)}
+    outcome = COLUMNS[pick(rng, "normal", "normal", "binary", "constant", "heavy", "huge", "tiny")]
+    others = {
+        "id": [f"u{row}" for row in range(size)],
+        "treat": treat,
+        "y": outcome(rng, treat),
+        "site": rng.integers(0, pick(rng, 1, 2, size), size),
+        "family": rng.integers(0, pick(rng, 2, 5), size),
+        "age": rng.integers(20, 30, size),
+        "mass": rng.lognormal(size=size),
+    }
+    return pl.DataFrame(others | covariates), list(covariates)
+
+
+def any_method(rng):
+    exact = pick(rng, None, None, "site")
+    rules = {
+        "exact": exact,
+        "anti_exact": pick(rng, None, None, None, "family"),
+        "caliper": pick(rng, None, None, {"age": 1}, {"age": 0}, 0.5),
+    }
+    probit = mw.Propensity(model="probit", scale="probability")
+    scores = ("propensity", probit, mw.Propensity(penalty=1), mw.Propensity(model="stepwise"))
+    distance = pick(rng, *["mahalanobis", "scaled", "euclidean", "rank"] * 2, *scores)
+    neighbors = pick(rng, 1, 1, 2, 70)
+    order = pick(rng, "closest", "score", "random", "data")
+    return pick(
+        rng,
+        lambda: mw.Nearest(distance=distance, neighbors=neighbors, **rules),
+        lambda: mw.Nearest(distance=distance, neighbors="auto"),
+        lambda: mw.Nearest(distance=distance, neighbors=neighbors, replace=False, **rules),
+        lambda: mw.Nearest(distance=distance, max_reuse=2, order=order, **rules),
+        lambda: mw.Optimal(distance=distance, neighbors=neighbors, **rules),
+        lambda: mw.Full(distance=distance, **rules),
+        lambda: mw.Exact(),
+        lambda: mw.Coarsened(bins=pick(rng, "cem", 2, "q3"), k_to_k=neighbors == 2, exact=exact),
+        lambda: mw.Subclass(blocks=pick(rng, "adaptive", 4), distance=pick(rng, *scores)),
+        lambda: mw.Genetic(population=3, generations=2, replace=neighbors == 1, **rules),
+        lambda: mw.Cardinality(tolerance=0.3, neighbors=neighbors, exact=exact, time_limit=2),
+        lambda: mw.Unmatched(),
+    )()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(STUDIES))
+def test_a_study_is_valid_or_refused(seed):
+    rng = np.random.default_rng(seed)
+    data, covariates = awkward_table(rng)
+    weights = pick(rng, None, None, None, "mass")
+    try:
+        design = mw.match(
+            data,
+            "treat",
+            covariates,
+            method=any_method(rng),
+            estimand=pick(rng, "ATT", "ATT", "ATC", "ATE"),
+            trim=pick(rng, *[None] * 8, "crump", "common"),
+            weights=weights,
+            id="id",
+            missing="drop",
+        )
+    except mw.MatchwiseError as error:
+        assert len(str(error)) > 30
+        return
+    assert_valid(design, data, data["mass"].to_numpy() if weights else None)
+    table = mw.balance(design).table
+    assert table.select("mean_treated", "mean_control").to_numpy().size > 0
+    assert np.isfinite(table.select("mean_treated", "mean_control", "ks").to_numpy()).all()
+    try:
+        effect = mw.estimate(design, "y")
+    except mw.MatchwiseError:
+        return
+    assert np.isfinite(effect.estimate)
+    if np.isnan(effect.std_error):
+        assert any(finding.severity == "warning" for finding in effect.findings)
+    else:
+        assert effect.std_error > 0
+        assert effect.interval[0] <= effect.estimate <= effect.interval[1]
