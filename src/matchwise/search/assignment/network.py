@@ -1,0 +1,67 @@
+"""Units gathered into nodes of identical ones, and the way back from nodes to units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from matchwise.arrays import Floats, Ints
+from matchwise.search.assignment.costs import between_points, from_matrix
+from matchwise.search.assignment.market import offsets
+from matchwise.search.assignment.offers import Side, both_sides
+from matchwise.search.duplicates import Groups, group_identical
+from matchwise.search.problem import Limits, Units
+
+
+@dataclass(frozen=True, slots=True)
+class Network:
+    """Nodes are the queries' groups and then the pool's, and ``count`` is their sizes.
+
+    ``members`` lists the nodes' units, node by node, each by its row in its own side.
+    """
+
+    sides: tuple[Side, Side]
+    count: Ints
+    members: Ints
+
+    @property
+    def longest_path(self) -> int:
+        return self.sides[0].costs.grid.longest_path
+
+    def units(self, query: Ints, donor: Ints) -> tuple[Ints, Ints]:
+        """Turn pairs of nodes, in any order, into pairs of rows. A node's units take turns."""
+        order = np.lexsort((donor, query))
+        return self._deal(query[order]), self._deal(donor[order])
+
+    def _deal(self, nodes: Ints) -> Ints:
+        order = np.argsort(nodes, kind="stable")
+        turn = np.empty_like(order)
+        turn[order] = np.arange(len(nodes))
+        turn -= offsets(np.bincount(nodes, minlength=len(self.count)))[nodes]
+        return self.members[offsets(self.count)[nodes] + turn % self.count[nodes]]
+
+
+def network_of_points(queries: Units, pool: Units, limits: Limits, rounds: int) -> Network:
+    groups = [_identical(queries), _identical(pool)]
+    queries, pool = queries.take(groups[0].first), pool.take(groups[1].first)
+    return Network(
+        both_sides(queries, pool, limits, between_points(queries, pool, limits, rounds)),
+        np.concatenate([side.counts for side in groups]),
+        np.concatenate([np.argsort(side.of, kind="stable") for side in groups]),
+    )
+
+
+def network_of_matrix(matrix: Floats, rounds: int) -> Network:
+    # With every unit at one point, the trees rule out partners by their price alone.
+    queries, pool = (Units(np.zeros((size, 1))) for size in matrix.shape)
+    return Network(
+        both_sides(queries, pool, Limits(), from_matrix(matrix, queries, pool, rounds)),
+        np.ones(sum(matrix.shape), np.int64),
+        np.concatenate([np.arange(size) for size in matrix.shape]),
+    )
+
+
+def _identical(units: Units) -> Groups:
+    tables = [units.points, units.windows, units.avoid]
+    columns = [column for table in tables if table is not None for column in table.T]
+    strata = [] if units.strata is None else [units.strata]
+    return group_identical([*columns, *strata], np.arange(len(units)))
