@@ -9,15 +9,17 @@ import numpy as np
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.energy.response.panel import Block
 
-Model = Literal["difference", "ratio", "matched"]
+Model = Literal["adjusted", "difference", "ratio"]
 MODELS: dict[Model, str] = {
-    "difference": "Difference in differences",
+    "adjusted": "Difference in differences, adjusted for load shape",
+    "difference": "Plain difference in differences",
     "ratio": "Percentage difference in differences",
-    "matched": "Matched controls, without baselines",
 }
 PERCENTILES = (10, 30, 50, 70, 90)
 # With solar, a net load can be so near zero that no share of it means anything.
 _LEAST_NET_SHARE = 0.2
+# With fewer effective controls than this for each coefficient, the adjustment adds only noise.
+_CONTROLS_A_COEFFICIENT = 8
 
 
 @dataclass(frozen=True)
@@ -68,40 +70,79 @@ class Tally:
 def tally(block: Block, model: Model, called: int) -> Tally:
     """Estimate each period's reduction: the controls' change less the participants'."""
     first, homes = block.participants, block.homes
-    observed, controls = block.sums(block.load)
-    change, scale = block.load, np.ones(len(homes))
-    if model == "difference":
-        change = block.load - block.baseline
-    elif model == "ratio":
-        own_usual, usual = block.sums(block.baseline)
-        usual[np.abs(usual) < _LEAST_NET_SHARE * block.sums(np.abs(block.baseline))[1]] = np.nan
-        usual[homes == 0] = 1
-        change = block.load - (controls / usual)[:, None] * block.baseline
-        scale = own_usual / usual
+    change, stretch = _CHANGES[model](block)
     own, other = block.sums(change)
-
     parts = np.empty(change.shape)
-    _deviations(change[:, :first], block.weights[:, :first], -np.ones(len(homes)), parts[:, :first])
-    _deviations(change[:, first:], block.weights[:, first:], scale, parts[:, first:])
-    observed_parts = np.empty((len(homes), first))
-    _deviations(
-        block.load[:, :first], block.weights[:, :first], np.ones(len(homes)), observed_parts
-    )
+    _deviations(change[:, :first], block.weights[:, :first], -1.0, out=parts[:, :first])
+    _deviations(change[:, first:], block.weights[:, first:], 1.0, out=parts[:, first:])
+    parts[:, first:] *= stretch
+
+    load = block.load[:, :first]
+    load_parts = _deviations(load, block.weights[:, :first], 1.0, out=np.empty(load.shape))
     measured = (homes > 0).astype(float)
-    gross = np.abs(block.load[:, :first]).sum(axis=1)
+    observed, gross = load.sum(axis=1), np.abs(load).sum(axis=1)
     return Tally(
-        measured, homes, measured * called, other - own, observed, gross, parts, observed_parts
+        measured, homes, measured * called, other - own, observed, gross, parts, load_parts
     )
 
 
-def _deviations(values: Floats, weights: Floats, scale: Floats, out: Floats) -> None:
+def _difference(block: Block) -> tuple[Floats, Floats]:
+    return block.load - block.baseline, np.ones(1)
+
+
+def _ratio(block: Block) -> tuple[Floats, Floats]:
+    """Scale every baseline as the controls' was scaled. NaN where theirs is near zero."""
+    own_usual, usual = block.sums(block.baseline)
+    usual[np.abs(usual) <= _LEAST_NET_SHARE * block.sums(np.abs(block.baseline))[1]] = np.nan
+    usual[block.homes == 0] = 1
+    growth = block.sums(block.load)[1] / usual
+    return block.load - growth[:, None] * block.baseline, (own_usual / usual)[:, None]
+
+
+def _adjusted(block: Block) -> tuple[Floats, Floats]:
+    """Take out of each change what load shape predicts of it among the controls.
+
+    Nearest neighbours are a little smaller and flatter than the homes they match. Events fall on
+    extreme days, which magnify that gap, so the baseline alone does not remove it.
+    """
+    first, change = block.participants, block.load - block.baseline
+    weights, homes = block.weights[:, first:], np.maximum(block.homes, 1)[:, None]
+    traits = block.traits - block.traits[:, first:].mean(axis=1, keepdims=True)
+    theirs, size = traits[:, first:], len(traits)
+    means = weights @ theirs.T / homes
+    products = (theirs[:, None] * theirs[None, :]).reshape(size * size, -1)
+    spread = (weights @ products.T / homes).reshape(-1, size, size)
+    spread -= means[:, :, None] * means[:, None, :]
+    effective = homes[:, 0] ** 2 / _dot(weights, weights)
+    enough = np.isfinite(effective) & (effective >= _CONTROLS_A_COEFFICIENT * (size + 1))
+    inverse = np.linalg.pinv(spread * enough[:, None, None], rcond=1e-8, hermitian=True)
+
+    weighted = weights * change[:, first:]
+    moments = (weighted @ theirs.T - weighted.sum(axis=1, keepdims=True) * means) / homes
+    change -= np.einsum("pij,pj->pi", inverse, moments) @ traits
+
+    # A control also moves the estimate through the slopes, and draws the fit towards itself.
+    gaps = block.weights[:, :first] @ traits[:, :first].T / homes - means
+    tilt, pull = np.einsum("pij,pj->pi", inverse, gaps), np.einsum("pij,pj->pi", inverse, means)
+    stretch = tilt @ theirs + (1 - _dot(tilt, means))[:, None]
+    leverage = inverse.reshape(len(inverse), -1) @ products - 2 * pull @ theirs
+    leverage += _dot(pull, means)[:, None]
+    leverage *= weights / homes
+    return change, stretch / np.sqrt(1 - leverage.clip(0, 0.9))
+
+
+# Each gives every home's change, and the factor on each control's share of the error.
+_CHANGES = {"adjusted": _adjusted, "difference": _difference, "ratio": _ratio}
+
+
+def _deviations(values: Floats, weights: Floats, sign: float, *, out: Floats) -> Floats:
     """Write weighted deviations from each row's mean, enlarged for the mean's being estimated."""
     total = np.maximum(weights.sum(axis=1), 1)
-    mean = np.einsum("ph,ph->p", weights, values) / total
-    leverage = np.einsum("ph,ph->p", weights, weights) / total**2
-    np.subtract(values, mean[:, None], out=out)
+    leverage = _dot(weights, weights) / total**2
+    np.subtract(values, (_dot(weights, values) / total)[:, None], out=out)
     out *= weights
-    out *= (scale / np.sqrt(np.where(leverage > 1 - 1e-9, 1, 1 - leverage)))[:, None]
+    out *= (sign / np.sqrt(np.where(leverage > 1 - 1e-9, 1, 1 - leverage)))[:, None]
+    return out
 
 
 @np.errstate(invalid="ignore", divide="ignore")

@@ -16,25 +16,34 @@ from matchwise.methods.design import Design
 class Matched:
     """The homes in use, participants first, and the links between their groups.
 
-    ``homes`` are positions in the participants table. The rest is as in ``Matches``.
+    Parameters
+    ----------
+    homes
+        Positions in the participants table.
+    traits
+        A few rows that sum up each home's load shape on the matching days.
+    group, source, donor, groups
+        As in ``Matches``.
     """
 
     homes: Ints
     participants: int
+    traits: Floats
     group: Ints
     source: Ints
     donor: Ints
     groups: int
 
     @classmethod
-    def of(cls, design: Design, rows: Ints) -> "Matched":
+    def of(cls, design: Design, rows: Ints, traits: Floats) -> "Matched":
         """``rows`` are the positions of the design's rows in the participants table."""
         matches = design.matches
         targets = np.flatnonzero(matches.is_target)
         units = np.concatenate([targets, np.flatnonzero(matches.donor_weight)])
         homes, group = rows[design.sample.rows[units]], matches.group[units]
         source, donor = (ends.astype(np.int64) for ends in (matches.source, matches.donor))
-        return cls(homes, len(targets), group.astype(np.int64), source, donor, matches.group_count)
+        links = group.astype(np.int64), source, donor, matches.group_count
+        return cls(homes, len(targets), traits.take(homes, axis=1), *links)
 
     def only(self, chosen: Bools) -> "Matched":
         """Keep the participants marked in ``chosen``, which covers all homes, and their matches."""
@@ -46,6 +55,7 @@ class Matched:
             self,
             homes=self.homes[used],
             participants=int(kept.sum()),
+            traits=self.traits.compress(used, axis=1),
             group=self.group[used],
             source=self.source[links],
             donor=self.donor[links],
@@ -63,10 +73,11 @@ class Block:
     baseline: Floats
     weights: Floats
     participants: int
+    traits: Floats
 
     def rows(self, chosen: Bools) -> "Block":
-        parts = (self.load, self.baseline, self.weights)
-        return Block(*(part[chosen] for part in parts), self.participants)  # type: ignore[call-arg]
+        load, baseline, weights = self.load[chosen], self.baseline[chosen], self.weights[chosen]
+        return replace(self, load=load, baseline=baseline, weights=weights)
 
     def sums(self, values: Floats) -> tuple[Floats, Floats]:
         """Return each period's weighted sum over participants, and over controls."""
@@ -106,7 +117,7 @@ class Panel:
         weights = self.matched.weights(present)
         unused = weights == 0
         load[unused] = usual[unused] = 0
-        return Block(load, usual, weights, first)
+        return Block(load, usual, weights, first, self.matched.traits)
 
     def _proxies(self, periods: Ints) -> Ints:
         """For each period, the periods at the same time of day on its baseline days, or -1."""

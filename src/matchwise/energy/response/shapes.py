@@ -23,6 +23,7 @@ from matchwise.methods.pairing import Pairing
 from matchwise.tables.frames import listing, resolve
 
 DEFAULT_METHOD = Nearest(distance="euclidean", neighbors=4)
+_TRAIT_HOURS = 6
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def match_homes(
         column = labels(column).fill_null("") if name in exact else column
         data = data.with_columns(column.gather(rows))
     design = match(data, "treated", names, method=method, id="id", seed=seed)
-    matched = Matched.of(design, rows)
+    matched = Matched.of(design, rows, _traits(names, shapes))
 
     used = np.zeros(len(usable), bool)
     used[matched.homes] = True
@@ -122,6 +123,12 @@ def _shapes(
                 names.append(f"{kind}_{hour:02}")
                 shapes.append(table.mean(chosen[None, :], everyone, least=0)[0])
     return names, np.array(shapes).reshape(len(names), homes), read / max(possible, 1)
+
+
+def _traits(names: Sequence[str], shapes: Floats) -> Floats:
+    """Each home's mean load in each part of the day, over both day types."""
+    part = np.array([int(name[-2:]) for name in names]) // _TRAIT_HOURS
+    return np.array([shapes[part == number].mean(axis=0) for number in np.unique(part)])
 
 
 def _require_both_groups(

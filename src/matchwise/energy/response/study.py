@@ -58,7 +58,7 @@ def events(
     holidays: Holidays | None = None,
     baseline_days: int = 5,
     method: Method | None = None,
-    model: Model = "difference",
+    model: Model = "adjusted",
     level: float = 0.9,
     seed: int = 0,
     client: Client = None,
@@ -101,8 +101,8 @@ def events(
     method
         By default four Euclidean neighbours, with replacement, within segment and station.
     model
-        ``"difference"`` in differences, its percentage version ``"ratio"``, or ``"matched"``
-        controls without baselines.
+        Difference in differences: ``"adjusted"`` for what matching left of the gap in load
+        shape, the plain ``"difference"``, or its percentage version, ``"ratio"``.
     level
         The confidence level of the intervals.
     client
@@ -251,7 +251,7 @@ def _estimate(
     if whole.overall["kw"].has_nulls():
         raise MatchwiseError(
             "model='ratio' divides by the controls' baseline load, which is near zero in some "
-            "event hours. Use the default, model='difference'."
+            "event hours. Use the default model."
         )
     parts = {}
     for done, (name, members) in enumerate(segments.items(), 1):
