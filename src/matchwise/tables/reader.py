@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Literal
@@ -12,9 +12,9 @@ import polars as pl
 
 from matchwise import memory
 from matchwise.errors import MatchwiseError
-from matchwise.tables.files import delimited, statistical, storage, workbook
-from matchwise.tables.files.body import text_columns
-from matchwise.tables.files.columns import blanked, typed_table
+from matchwise.tables.files import delimited, shortcut, statistical, storage, workbook
+from matchwise.tables.files.body import table_in
+from matchwise.tables.files.columns import blanked, present, typed_frame
 from matchwise.tables.frames import Frame, resolve, to_polars
 from matchwise.tables.options import ReadOptions
 from matchwise.tables.parsing import as_ids
@@ -111,15 +111,16 @@ def load(
     A command's inputs share their ``options`` and ``text``, so whatever does not concern this
     source is passed over. `check_options` refuses an option that concerns none of them.
     """
-    options = options or ReadOptions()
+    options, text = options or ReadOptions(), list(text)
     if not isinstance(source, str | os.PathLike):
         return _adjusted(to_polars(source).lazy(), options, text).collect()
     with _opened(source) as path:
-        if storage.peek_format(path) == "parquet":
-            table = _adjusted(_scan_parquet(path), options, text)
-            cells = table.select(pl.len()).collect().item() * len(table.collect_schema())
-            memory.require(8 * cells, "Reading it", "Keep only the rows and columns needed.")
-            return table.collect()
+        kind = storage.peek_format(path)
+        if kind == "parquet":
+            return _read_parquet(path, options, text)
+        storage.require_room(path.stat().st_size)
+        if kind == "text" and (table := shortcut.read(path, options, text)) is not None:
+            return table
         return _read_whole(path, options, text)
 
 
@@ -170,11 +171,18 @@ def _scan_parquet(source: Path | bytes) -> pl.LazyFrame:
     return table.with_columns(pl.selectors.float().fill_nan(None))
 
 
+def _read_parquet(source: Path | bytes, options: ReadOptions, text: Iterable[str]) -> pl.DataFrame:
+    table = _scan_parquet(source)
+    cells = table.select(pl.len()).collect().item() * len(table.collect_schema())
+    memory.require(8 * cells, "Reading it", "Keep only the rows and columns needed.")
+    return _adjusted(table, options, text).collect()
+
+
 def _read_whole(path: Path, options: ReadOptions, text: Iterable[str]) -> pl.DataFrame:
     data = storage.contents(path)
     kind = storage.format_of(path, data[:32])
     if kind == "parquet":
-        return _adjusted(_scan_parquet(data), options, text).collect()
+        return _read_parquet(data, options, text)
     if kind in statistical.PROGRAMS:
         table, labels = statistical.read_coded(data, kind, path, options)
         table = _adjusted(table.lazy(), options, text).collect()
@@ -182,14 +190,13 @@ def _read_whole(path: Path, options: ReadOptions, text: Iterable[str]) -> pl.Dat
         return table.with_columns(labelled(table[name], labels[name]) for name in names)
     grid = (delimited if kind == "text" else workbook).read_grid(data, options)
     del data  # As large as the table that is about to be made.
-    columns = text_columns(grid, options)
-    return typed_table(columns, grid.height, options, _present(text, list(columns)), grid.decimal)
+    return table_in(grid, options, text)
 
 
 def _adjusted(table: pl.LazyFrame, options: ReadOptions, text: Iterable[str]) -> pl.LazyFrame:
     """Apply the options to a table that already has types."""
     schema = table.collect_schema()
-    kept = _present(text, schema.names())
+    kept = present(text, schema.names())
     # By position, since polars takes a name such as "^a$" or "*" for a pattern.
     columns = [blanked(pl.nth(n), t, options.na_values) for n, t in enumerate(schema.dtypes())]
     table = table.select(
@@ -200,19 +207,10 @@ def _adjusted(table: pl.LazyFrame, options: ReadOptions, text: Iterable[str]) ->
     if not loose or (options.decimal is None and options.day_first is None):
         return table
     whole = table.collect()
-    fetchers = {name: whole[name].clone for name in loose}
-    return whole.with_columns(*typed_table(fetchers, whole.height, options, ())).lazy()
+    return whole.with_columns(*typed_frame(whole[loose], options, ())).lazy()
 
 
 def _ids(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_float():
         return column.map_batches(as_ids, pl.String, is_elementwise=True)
     return column.cast(pl.String)
-
-
-def _present(wanted: Iterable[str], names: Sequence[str]) -> set[str]:
-    found = set()
-    for name in wanted:
-        with suppress(MatchwiseError):
-            found.add(resolve(name, names))
-    return found

@@ -1,11 +1,12 @@
 """Take the table out of a grid: its named columns, over the rows that hold data."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import partial
 
 import polars as pl
 
 from matchwise.errors import MatchwiseError
+from matchwise.tables.files.columns import typed_table
 from matchwise.tables.files.footer import find_end
 from matchwise.tables.files.grid import Grid
 from matchwise.tables.files.header import Header, find_header
@@ -13,8 +14,7 @@ from matchwise.tables.options import ReadOptions
 from matchwise.tables.spellings.readings import stripped
 
 
-def text_columns(grid: Grid, options: ReadOptions) -> dict[str, Callable[[], pl.Series]]:
-    """A function that fetches each column, so that only a few are unpacked at a time."""
+def table_in(grid: Grid, options: ReadOptions, text: Iterable[str]) -> pl.DataFrame:
     header = find_header(grid, options)
     start = header.first_data_row
     stop = find_end(grid, start, options)
@@ -30,7 +30,8 @@ def text_columns(grid: Grid, options: ReadOptions) -> dict[str, Callable[[], pl.
         if name or (stripped(fetch(position, "")) != "").any()
     }
     _require_whole_rows(grid, header, stop, skipped, max(names) + 1)
-    return {name: partial(fetch, position, name) for position, name in names.items()}
+    columns = {name: partial(fetch, position, name) for position, name in names.items()}
+    return typed_table(columns, grid.height, options, text, grid.decimal)
 
 
 def _spare_name(position: int, header: Header) -> str:

@@ -1,15 +1,18 @@
 """Give each column of text its type. One that is dirty or ambiguous stays text."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import time
 from typing import Any
 
 import polars as pl
 
+from matchwise.errors import MatchwiseError
 from matchwise.tables.files.words import tidy_ids, tidy_labels
+from matchwise.tables.frames import resolve
 from matchwise.tables.options import ReadOptions
 from matchwise.tables.spellings import dates, numbers
 from matchwise.tables.spellings.readings import (
@@ -37,15 +40,19 @@ def typed_table(
     columns: Mapping[str, Callable[[], pl.Series]],
     rows: int,
     options: ReadOptions,
-    text: Collection[str],
-    usual_decimal: str | None = None,
+    text: Iterable[str],
+    usual_decimal: str | None,
 ) -> pl.DataFrame:
-    """Type every column. One that shows the decimal mark or the date order settles the others."""
+    """Type every column. One that shows the decimal mark or the date order settles the others.
+
+    Each column comes from a function, so that only a few are held as text at a time.
+    """
+    text = present(text, list(columns))
 
     def draft(name: str) -> _Draft:
         column = columns[name]()
-        column = column.to_frame("_").select(blanked(pl.col("_"), pl.String, options.na_values))
-        return _draft(column.to_series().alias(name), name in text, options)
+        kept = column.to_frame("_").select(blanked(pl.col("_"), column.dtype, options.na_values))
+        return _draft(kept.to_series().alias(name), name in text, options)
 
     workers = min(pl.thread_pool_size(), max(_CELLS_AT_ONCE // max(rows, 1), 1))
     with ThreadPoolExecutor(workers) as pool:
@@ -55,6 +62,22 @@ def typed_table(
     decimal = options.decimal or (_only(marks) if marks else usual_decimal)
     day_first = _only(orders) if options.day_first is None else options.day_first
     return pl.DataFrame([_finished(each, decimal, day_first) for each in drafts])
+
+
+def typed_frame(
+    table: pl.DataFrame, options: ReadOptions, text: Iterable[str], decimal: str | None = None
+) -> pl.DataFrame:
+    """Type the text columns of a table."""
+    return typed_table({c.name: c.clone for c in table}, table.height, options, text, decimal)
+
+
+def present(wanted: Iterable[str], names: Sequence[str]) -> set[str]:
+    """The ``names`` that are ``wanted``, in any letter case."""
+    found = set()
+    for name in wanted:
+        with suppress(MatchwiseError):
+            found.add(resolve(name, names))
+    return found
 
 
 def blanked(column: pl.Expr, dtype: Any, na_values: Sequence[str]) -> pl.Expr:
@@ -79,6 +102,8 @@ def _only(values: set[Any]) -> Any:
 
 
 def _draft(column: pl.Series, keep_text: bool, options: ReadOptions) -> _Draft:
+    if column.dtype != pl.String:
+        return _Draft(column, proven="." if column.dtype.is_float() else None)
     if keep_text:
         return _Draft(tidy_ids(column))
     sample = glimpse(column)
@@ -120,7 +145,8 @@ def _finished(draft: _Draft, decimal: str | None, day_first: bool | None) -> pl.
 
 
 def _holds_codes(column: pl.Series, values: pl.Series) -> bool:
-    return numbers.has_leading_zeros(column) or numbers.has_long_codes(column, values)
+    is_padded = values.dtype.is_integer() and numbers.has_leading_zeros(column)
+    return is_padded or numbers.has_long_codes(column, values)
 
 
 def _are_local_days(texts: pl.Series) -> bool:

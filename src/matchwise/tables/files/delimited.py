@@ -24,7 +24,7 @@ _ASK_ENCODING = "name its encoding, as in encoding='cp1250' (--encoding cp1250)"
 def read_grid(data: bytes, options: ReadOptions) -> Grid:
     data = _as_utf8(data, options.encoding)
     start = _first_lines(data)
-    separator = _separator(start, options.separator)
+    separator = find_separator(data, options.separator)
     if f'{separator} "' in start:
         # A quotation mark protects a field only as its first character.
         data = re.sub(re.escape(separator.encode()) + b' +"', separator.encode() + b'"', data)
@@ -37,7 +37,12 @@ def read_grid(data: bytes, options: ReadOptions) -> Grid:
     cells, ragged = _cells(data, separator, length)
     if b'"' in data and _count_lines(data) > cells.num_rows:
         _require_closed_quotes(data, separator)
-    return Grid(cells, length, ragged, decimal="." if separator == "," else None)
+    return Grid(cells, length, ragged, usual_decimal(separator))
+
+
+def usual_decimal(separator: str) -> str | None:
+    """Programs that write a decimal comma choose another separator."""
+    return "." if separator == "," else None
 
 
 def _as_utf8(data: bytes, encoding: str | None) -> bytes:
@@ -68,11 +73,11 @@ def _first_lines(data: bytes) -> str:
     return "\n".join(kept)
 
 
-def _separator(start: str, given: str | None) -> str:
+def find_separator(data: bytes, given: str | None) -> str:
     if given is None:
         from clevercsv import Detector
 
-        sample = "\n".join(line[:4000] for line in start.split("\n"))
+        sample = "\n".join(line[:4000] for line in _first_lines(data).split("\n"))
         dialect = Detector().detect(sample, delimiters=_SEPARATORS)
         if dialect is None:
             raise MatchwiseError(
@@ -110,11 +115,9 @@ def _cells(data: bytes, separator: str, length: int) -> tuple[Any, dict[int, int
     try:
         regular = _parse(data, separator, length, set_aside)
     except pa.ArrowInvalid as error:
-        problem = (
-            f"Over {MAX_RAGGED_ROWS:,} rows, from row {min(texts) + 1:,}, do not have {length} fields"
-            if len(texts) > MAX_RAGGED_ROWS
-            else f"A row is longer than the limit of {MAX_ROW_BYTES // 2**20} MB"
-        )
+        problem = f"A row is longer than the limit of {MAX_ROW_BYTES // 2**20} MB"
+        if len(texts) > MAX_RAGGED_ROWS:
+            problem = f"From row {min(texts) + 1:,}, too many rows do not have {length} fields"
         raise MatchwiseError(f"{problem}. Check its separator and quotation marks.") from error
     ragged = {row: _records(text, separator)[0] for row, text in texts.items()}
     return _merged(regular, ragged), {row: len(fields) for row, fields in ragged.items()}
@@ -129,7 +132,7 @@ def _parse(data: bytes, separator: str, length: int, on_ragged: Any = None) -> A
     return arrow_csv.read_csv(
         pa.BufferReader(data),
         arrow_csv.ReadOptions(
-            column_names=names, use_threads=on_ragged is None, block_size=4 * MAX_ROW_BYTES
+            column_names=names, use_threads=on_ragged is None, block_size=MAX_ROW_BYTES
         ),
         arrow_csv.ParseOptions(
             delimiter=separator,

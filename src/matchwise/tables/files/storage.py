@@ -65,7 +65,6 @@ def peek_format(path: Path) -> Format | None:
 
 def contents(path: Path) -> bytes:
     """The file's bytes, unpacked if it is gzip, bzip2, xz, Zstandard or a zip of one file."""
-    _require_room(path.stat().st_size)
     data = path.read_bytes()
     unpack = next((f for start, f in _UNPACKERS.items() if data.startswith(start)), None)
     try:
@@ -129,10 +128,10 @@ def _require_plausible(size: int, packed_size: int) -> None:
             f"It unpacks to more than {MAX_EXPANSION} times its size, which is the limit. "
             "If it is sound, unpack it first, or save it as CSV or Parquet."
         )
-    _require_room(size)
+    require_room(size)
 
 
-def _require_room(size: int) -> None:
+def require_room(size: int) -> None:
     if size > MAX_BYTES:
         raise MatchwiseError(f"It is over the limit of {MAX_BYTES / 1e9:g} GB. {TOO_BIG_REMEDY}")
     memory.require(2.5 * size, "Reading it", TOO_BIG_REMEDY)

@@ -6,10 +6,10 @@ import polars as pl
 
 from matchwise.tables.spellings.readings import Readings, distinct, folded, lost_only_gaps
 
-_MONTHS = (
-    "january february march april may june july august september october november december"
-).split()
-_MONTH_NUMBERS = {name[:length]: n + 1 for n, name in enumerate(_MONTHS) for length in (3, 4, 9)}
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
+}
 _LAST_YEAR_OF_2000S = 49
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"

@@ -62,8 +62,9 @@ def readings(column: pl.Series) -> Readings[str]:
 
 def has_leading_zeros(column: pl.Series) -> bool:
     """Whether some text is a code such as 007, which a number would not keep whole."""
-    suspects = column.filter(column.str.starts_with("0") & (column.str.len_bytes() > 1))
-    return suspects.str.contains(r"^0\d+\s*$").any()
+    # Comparing is far quicker than matching. A colon sorts just after 9, and a space before 0.
+    suspects = column.filter(((column >= "00") & (column < "0:")) | (column < "!"))
+    return suspects.str.contains(r"^\s*0\d+\s*$").any()
 
 
 def has_long_codes(column: pl.Series, values: pl.Series) -> bool:
