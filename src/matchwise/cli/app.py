@@ -15,6 +15,7 @@ from matchwise.errors import MatchwiseError
 
 # Each command is the function of its name in the module of its name, loaded only when used.
 COMMANDS = {
+    "savings": "Estimate an efficiency programme's savings from bills.",
     "demo": "Run a worked example that needs no files.",
     "run": "Rerun a study that --save wrote.",
     "completion": "Print a script for completion in your shell.",

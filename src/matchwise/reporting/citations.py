@@ -9,6 +9,10 @@ class Work(NamedTuple):
 
 
 WORKS = {
+    "wayland": Work(
+        "Wayland, Matching for DR and EE Impacts",
+        "Wayland, S. Matching for DR and EE Impacts. Opinion Dynamics, Oakland, California.",
+    ),
     "abadie2006": Work(
         "Abadie and Imbens 2006",
         "Abadie, A. and Imbens, G. W. (2006). Large sample properties of matching estimators for "

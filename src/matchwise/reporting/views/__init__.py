@@ -9,6 +9,7 @@ from matchwise.reporting.blocks import View
 VIEWS = {
     "Design": "design.view",
     "Balance": "balance.view",
+    "Savings": "savings.view",
     "Comparison": "compare.view",
     "Frontier": "frontier.view",
     "FrontierEffects": "frontier.effects_view",

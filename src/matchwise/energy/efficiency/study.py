@@ -1,0 +1,256 @@
+"""The entry point: from bills and participants to savings."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from matchwise.energy import partitions
+from matchwise.energy import weather as weather_files
+from matchwise.energy.efficiency import adjustments, checks, layouts
+from matchwise.energy.efficiency import homes as home_files
+from matchwise.energy.efficiency.analysis import Analysis
+from matchwise.energy.efficiency.attrition import Attrition, bills_table
+from matchwise.energy.efficiency.bills import read_bills
+from matchwise.energy.efficiency.breakdowns import balance_table
+from matchwise.energy.efficiency.cleaning import clean
+from matchwise.energy.efficiency.climate import read_climate
+from matchwise.energy.efficiency.homes import Homes, read_homes
+from matchwise.energy.efficiency.matching import DEFAULT_METHOD
+from matchwise.energy.efficiency.months import month_of, option_day
+from matchwise.energy.efficiency.options import Options
+from matchwise.energy.efficiency.panel import Panel, calendarise
+from matchwise.energy.efficiency.pools import LOOK_BACK, Plan, plan
+from matchwise.energy.efficiency.result import Savings
+from matchwise.errors import MatchwiseError
+from matchwise.methods.match import checked_method
+from matchwise.methods.method import Method
+from matchwise.options import require_choice
+from matchwise.tables.frames import Frame, like, snapshot
+from matchwise.tables.options import ReadOptions
+from matchwise.tables.reader import FilePath, check_options
+
+_ROLES = dict.fromkeys([*layouts.ROLES, "treated", *home_files.ROLES, *weather_files.ROLES])
+
+
+def savings(
+    bills: partitions.Source,
+    participants: FilePath | Frame,
+    *,
+    design: Literal["opt-in", "randomized"],
+    method: Method | None = None,
+    weather: FilePath | Frame | None = None,
+    typical_weather: FilePath | Frame | None = None,
+    columns: Mapping[str, str] | None = None,
+    client: partitions.Client = None,
+    reading: ReadOptions | None = None,
+    **options: Any,
+) -> Savings:
+    """Estimate what an energy-efficiency programme saved, from its customers' bills.
+
+    Parameters
+    ----------
+    bills
+        A frame, file, folder or pattern with ``id, start, end, kwh``. A read date and days, monthly
+        rows and a column for each month serve too.
+    participants
+        ``id, treated, enrolled`` for participants and possible controls alike.
+    design
+        ``"opt-in"`` matches participants to controls. ``"randomized"`` keeps everyone assigned.
+    method
+        How to match. By default, four nearest neighbours on monthly use, with replacement.
+    weather, typical_weather
+        Daily ``date, temperature``, perhaps by ``station``: as it was, and in a normal year.
+    columns
+        Your names for columns that are not found by themselves, as in ``{"end": "Read on"}``.
+    client
+        A Dask client or scheduler address, to read the bills on a cluster.
+    reading
+        Settles what files leave open, such as whether dates put the day first.
+    **options
+        Any field of `Options`, such as ``segments``, ``model`` or ``last_month``.
+    """
+    design = "randomized" if str(design) == "randomised" else design
+    require_choice("design", design, ("opt-in", "randomized"))
+    opt_in = design == "opt-in"
+    method = DEFAULT_METHOD if method is None else checked_method(method)
+    columns = dict(columns or {})
+    for role in columns:
+        require_choice("A role in columns", role, _ROLES)
+    for name in options:
+        require_choice("An option of savings", name, [field.name for field in fields(Options)])
+    settings, reading = Options(**options), reading or ReadOptions()
+    check_options(reading, bills, participants, weather, typical_weather)
+    _refuse_idle(settings, opt_in, weather is not None, typical_weather is not None)
+
+    homes = read_homes(participants, settings, columns, reading)
+    settings = _settled(settings, homes, opt_in)
+    if not opt_in:
+        # Savings count from assignment, whenever a home acted on it.
+        homes = replace(homes, installed=homes.enrolled)
+    raw = read_bills(bills, homes.listed.ids, settings, columns, reading, client)
+    cleaned = clean(raw, homes.treated, homes.dates("opened"), homes.dates("closed"), settings)
+    findings = [*homes.listed.findings, *checks.on_bills(cleaned)]
+    attrition, cleaning = (
+        Attrition.after_cleaning(homes, cleaned),
+        bills_table(cleaned, homes.treated),
+    )
+    if not all((attrition.kept & arm).any() for arm in _arms(homes, settings)):
+        remarks = " ".join(finding.message for finding in findings)
+        raise MatchwiseError(f"One group has no usable bills. {attrition.summary()} {remarks}")
+    panel = calendarise(cleaned.bills, homes, settings.baseline_months + LOOK_BACK)
+    unit = raw.unit
+    del raw, cleaned
+
+    climate = None
+    if weather is not None:
+        climate = read_climate(weather, typical_weather, homes, panel, settings, columns, reading)
+    base = Analysis(homes, panel, climate, settings)
+    planned = partial(plan, homes, panel, attrition.kept, _reported(panel, settings), settings)
+    pools = planned(matched=opt_in)
+    analysis = base.matching(pools.pools, method if opt_in else None)
+    _account(attrition, pools, analysis)
+    estimate = analysis.estimate(analysis.impact)
+    if estimate is None:
+        raise MatchwiseError(_why_nothing(attrition, analysis))
+    analysis.check_weather()
+
+    balance = balance_table(analysis)
+    findings += checks.on_homes(analysis, attrition, estimate)
+    findings += checks.on_balance(balance, estimate, matched=opt_in)
+    given = {"bills": bills, "participants": participants, "weather": weather}
+    frames = _frames({**given, "typical_weather": typical_weather})
+    kind = bills if "bills" in frames else participants
+    whole = estimate.participants == homes.treated.sum()
+    return Savings(
+        **vars(estimate),
+        **_adjusted(analysis),
+        design=design,
+        estimand=("SATT" if whole else "FSATT") if opt_in else "ITT",
+        model=settings.model,
+        unit=unit,
+        attrition=like(attrition.table(), kind),
+        cleaning=like(cleaning, kind),
+        balance=like(balance, kind),
+        findings=tuple(findings),
+        method=method,
+        analysis=analysis,
+        removals=attrition,
+        match=lambda: analysis if opt_in else base.matching(planned(matched=True).pools, method),
+        inputs=frames,
+    )
+
+
+def _refuse_idle(options: Options, opt_in: bool, has_weather: bool, has_typical: bool) -> None:
+    needing_weather = {
+        "typical_weather": has_typical,
+        "model='degree-days'": options.model == "degree-days",
+        "temperature_unit": options.temperature_unit is not None,
+        "heating_base": options.heating_base is not None,
+        "cooling_base": options.cooling_base is not None,
+    }
+    for name, is_set in needing_weather.items():
+        if is_set and not has_weather:
+            raise MatchwiseError(f"{name} needs daily temperatures. Give weather (--weather FILE).")
+    if options.future_controls and not opt_in:
+        raise MatchwiseError("future_controls applies only to design='opt-in'. Remove it.")
+
+
+def _settled(options: Options, homes: Homes, opt_in: bool) -> Options:
+    """Decide whether later participants serve as controls."""
+    future = options.future_controls
+    if future is None:
+        future = opt_in and bool(homes.treated.mean() > 0.5)
+    cohorts = month_of(homes.enrolled[homes.treated])
+    if homes.treated.all() and (not future or cohorts.min() == cohorts.max()):
+        raise MatchwiseError(
+            f"All {len(homes):,} homes in the participants are treated, so there are no controls. "
+            "List the homes that did not take part too, with treated = 0."
+        )
+    return replace(options, future_controls=future)
+
+
+def _arms(homes: Homes, options: Options) -> list[Any]:
+    return [homes.treated] if options.future_controls else [homes.treated, ~homes.treated]
+
+
+def _reported(panel: Panel, options: Options) -> range:
+    first, last = (
+        usual if value is None else int(month_of(option_day(name, value))) - panel.origin
+        for name, value, usual in (
+            ("first_month", options.first_month, 0),
+            ("last_month", options.last_month, panel.months - 1),
+        )
+    )
+    months = range(max(first, 0), min(last + 1, panel.months))
+    if not months:
+        raise MatchwiseError(
+            f"No month lies from first_month to last_month. Both groups have bills from "
+            f"{panel.label(0)} to {panel.label(panel.months - 1)}."
+        )
+    return months
+
+
+def _account(attrition: Attrition, pools: Plan, analysis: Analysis) -> None:
+    treated, impact = analysis.homes.treated, analysis.impact
+    attrition.remove("No bills in a whole month after enrolment", ~pools.has_outcome)
+    matched = np.zeros(len(treated), bool)
+    for block in analysis.blocks:
+        matched[block.matched] = True
+    if analysis.method is None:
+        attrition.remove("No control in its wave and segment", treated & ~matched)
+    else:
+        attrition.remove("Too few months before enrolment", ~pools.has_baseline)
+        attrition.remove("No match", treated & ~matched)
+        chosen = (
+            np.isin(np.arange(len(treated)), analysis.members.homes) if matched.any() else matched
+        )
+        attrition.remove("Not needed as a match", ~treated & ~chosen)
+    used = np.where(treated, impact.participants, impact.controls)
+    attrition.remove("No month in common with the other group", ~used)
+
+
+def _why_nothing(attrition: Attrition, analysis: Analysis) -> str:
+    panel = analysis.panel
+    failure = next((block.failure for block in analysis.blocks if block.failure), "")
+    advice = failure or (
+        f"Both groups have bills from {panel.label(0)} to {panel.label(panel.months - 1)}: check "
+        "the enrolment dates against those, or lower min_baseline_months."
+    )
+    return f"No participant could be compared with a control. {advice} {attrition.summary()}"
+
+
+def _adjusted(analysis: Analysis) -> dict[str, Any]:
+    """The restatements of the savings that the inputs allow."""
+    homes, panel, climate, impact = (
+        analysis.homes,
+        analysis.panel,
+        analysis.climate,
+        analysis.impact,
+    )
+    results: dict[str, Any] = dict.fromkeys(
+        ("realisation_rate", "among_treated", "net_of_others", "normalised")
+    )
+    if (claimed := homes.amounts("claimed")) is not None:
+        total = adjustments.claimed_total(analysis.totals, claimed)
+        results["realisation_rate"] = impact.saved / total if total else None
+    if (took_up := homes.flags("took_up")) is not None:
+        takers = adjustments.among_takers(impact, analysis.totals, took_up)
+        results["among_treated"] = analysis.estimate(takers)
+    if (other := homes.amounts("other_savings")) is not None:
+        net = adjustments.net_of_others(impact, analysis.totals, other)
+        results["net_of_others"] = analysis.estimate(net)
+    if climate is not None and climate.typical is not None:
+        normal = adjustments.in_typical_weather(
+            impact, analysis.members, panel, climate, climate.typical
+        )
+        results["normalised"] = analysis.estimate(normal)
+    return results
+
+
+def _frames(given: Mapping[str, Any]) -> dict[str, Frame]:
+    paths = str | os.PathLike | list | tuple | None
+    return {name: snapshot(value) for name, value in given.items() if not isinstance(value, paths)}

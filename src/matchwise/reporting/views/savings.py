@@ -1,0 +1,259 @@
+"""Savings: the answer, who is behind it, and the evidence that the comparison is fair."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from matchwise.energy.efficiency.alternatives import CANDIDATES_EACH
+from matchwise.energy.efficiency.checks import on_placebo
+from matchwise.energy.efficiency.impact import Estimate
+from matchwise.energy.efficiency.options import MODELS
+from matchwise.energy.efficiency.result import Savings
+from matchwise.findings import Finding
+from matchwise.reporting.blocks import Block, Column, Headline, Plot, Section, Table, Text, View
+from matchwise.reporting.numbers import counted, number, p_value
+from matchwise.reporting.records import public_fields
+from matchwise.reporting.views.savings_methods import assumptions, methods
+from matchwise.tables.frames import Frame, to_polars
+
+# The names of the result's tables, as its attributes and for export.
+TABLES = (
+    *("by_month", "by_cohort", "by_segment", "specifications", "comparison", "feasible", "gap"),
+    *("balance", "attrition", "cleaning", "dropped", "pairs", "weights", "monthly_use"),
+    "regression_rows",
+)
+_NEED_MATCHES = ("comparison", "feasible", "pairs")
+
+Columns = dict[str, Column | str]
+
+
+def view(result: Savings) -> View:
+    level = f"{100 * result.level:g}%"
+    return View(
+        title="Energy savings",
+        blocks=[
+            Headline(_headline(result)),
+            *map(Text, _lead(result, level)),
+            Section("Who is in the estimate", partial(_attrition, result)),
+            Section("Before enrolment", partial(_balance, result, level)),
+            Section("Savings in detail", partial(_detail, result, level)),
+        ],
+        findings=_findings(result),
+        alternatives=[
+            Section("Models", partial(_specifications, result)),
+            Section(
+                "Ways of matching",
+                partial(_comparison, result),
+                report_only=not result.analysis.options.compare,
+            ),
+        ],
+        assumptions=assumptions(result),
+        methods=methods(result),
+        settings={
+            "design": result.design,
+            "method": result.method.description,
+            **{k: v for k, v in asdict(result.analysis.options).items() if v not in (None, ())},
+        },
+        inputs=result.inputs,
+        tables=_tables(result),
+        record=partial(_record, result),
+    )
+
+
+def _findings(result: Savings) -> list[Finding]:
+    return [*result.findings, *on_placebo(result.placebo, result.unit)]
+
+
+def _tables(result: Savings) -> dict[str, Callable[[], Frame]]:
+    names = [name for name in TABLES if name not in _NEED_MATCHES or result.matched is not None]
+    return {name: partial(getattr, result, name) for name in names}
+
+
+def _record(result: Savings) -> Mapping[str, Any]:
+    names = ["matched", "placebo", "by_month", "by_cohort", "by_segment", "specifications", "gap"]
+    if result.matched is not None:
+        names += ["control_use", "feasible"] + ["comparison"] * result.analysis.options.compare
+    later = {name: getattr(result, name) for name in names}
+    return {**public_fields(result), **later, "findings": _findings(result)}
+
+
+def _headline(result: Savings) -> str:
+    simulated = any(finding.code == "simulated" for finding in result.findings)
+    who = "Participants" if result.design == "opt-in" else "Homes assigned to the programme"
+    if result.estimand == "FSATT":
+        who = f"The {counted(result.participants, 'participant')} that could be matched"
+    size = f"{number(abs(result.per_day), 3)} {result.unit} a day"
+    if result.percent is not None:
+        size = f"{abs(result.percent):.2f}%, or {size}"
+    change = f"saved {size}" if result.per_day >= 0 else f"raised their use by {size}"
+    doubt = "" if result.p_value < 1 - result.level else " The data cannot tell this from zero."
+    return f"{'Simulated data. ' * simulated}{who} {change} each.{doubt}"
+
+
+def _amount(estimate: Estimate, unit: str) -> str:
+    """Savings with their interval, as a percentage where there is one."""
+    if estimate.percent is not None and estimate.percent_interval is not None:
+        low, high = estimate.percent_interval
+        if estimate.std_error >= 0:
+            return f"{estimate.percent:.2f}% ({low:.2f}% to {high:.2f}%)"
+    return f"{number(estimate.per_day, 3)} {unit} a day ({_span(estimate.interval)})"
+
+
+def _span(interval: tuple[float, float]) -> str:
+    return " to ".join(number(end, 3, beside=max(map(abs, interval))) for end in interval)
+
+
+def _lead(result: Savings, level: str) -> Iterator[str]:
+    unit, months = result.unit, to_polars(result.by_month)["month"]
+    yield (
+        f"With {level} intervals, savings ({result.estimand}) are {_amount(result, unit)}, and in "
+        f"all {number(result.total, 3)} {unit} ({_span(result.total_interval)}) over "
+        f"{result.participant_days:,.0f} participant-days from {months[0]} to {months[-1]}."
+    )
+    if result.std_error > 0:
+        least = result.minimum_detectable_percent
+        detectable = (
+            f"{least:.2f}%" if least else f"{number(result.minimum_detectable, 3)} {unit} a day"
+        )
+        yield (
+            f"The standard error is {number(result.std_error, 3)} {unit} a day, clustered by home. "
+            f"Relative precision is ±{result.relative_precision:.0%}, and the minimum detectable "
+            f"effect is {detectable}."
+        )
+    if result.realisation_rate is not None:
+        yield f"The realisation rate is {result.realisation_rate:.0%} of claimed savings."
+    restated = {
+        "Among homes that took the programme up": result.among_treated,
+        "Net of what other programmes claim": result.net_of_others,
+        "In typical weather": result.normalised,
+        "After matching": result.matched if result.design == "randomized" else None,
+    }
+    for words, estimate in restated.items():
+        if estimate is not None:
+            yield f"{words}, savings are {_amount(estimate, unit)}."
+
+
+def _attrition(result: Savings) -> list[Block]:
+    homes = to_polars(result.attrition)
+    applied = (pl.col("participants_removed") + pl.col("controls_removed") > 0) | (
+        pl.col("rule") == "Listed"
+    )
+    columns: Columns = {
+        "rule": "Homes",
+        "participants_removed": "Participants removed",
+        "participants_left": "Left",
+        "controls_removed": "Controls removed",
+        "controls_left": "Left",
+    }
+    bills = to_polars(result.cleaning).filter(pl.col("participants") + pl.col("controls") > 0)
+    by_group: Columns = {"rule": "Bills", "participants": "Participants", "controls": "Controls"}
+    blocks: list[Block] = [
+        Table(homes.filter(applied), columns),
+        Table(bills, by_group, report_only=True),
+    ]
+    if result.design == "opt-in":
+        use = result.control_use
+        text = (
+            f"Matching chose {counted(int(use['distinct']), 'distinct control')}, with an effective "
+            f"sample size of {use['effective']:,.0f}. None serves more than "
+            f"{counted(int(use['most_uses']), 'participant')}."
+        )
+        blocks.append(Text(text))
+        if len(result.feasible) > 2:
+            note = (
+                "NFSATT is extrapolated from a model of the controls. SATT adds the two in energy."
+            )
+            blocks.append(_estimates(result, result.feasible, {"estimand": "Estimand"}, note=note))
+    return blocks
+
+
+def _balance(result: Savings, level: str) -> list[Block]:
+    columns: Columns = {
+        "months_since_enrolment": "Month",
+        "participants": "Participants",
+        "participant_use": Column("Their use", ",.2f"),
+        "gap_before": Column("Gap", ",.3f"),
+        "smd_before": Column("SMD", ".3f"),
+    }
+    if result.design == "opt-in":
+        columns |= {
+            "gap_after": Column("Gap, matched", ",.3f"),
+            "smd_after": Column("SMD, matched", ".3f"),
+        }
+    note = (
+        f"Months count from enrolment. Use is in {result.unit} a day, a gap is participants less "
+        "controls, and SMD is the gap over participants' standard deviation."
+    )
+    blocks: list[Block] = [Table(result.balance, columns, note=note)] if len(result.balance) else []
+    if (placebo := result.placebo) is not None:
+        text = (
+            "A placebo, which withholds the last months of the baseline and treats them as the "
+            f"programme, finds savings of {_amount(placebo, result.unit)}; p is "
+            f"{p_value(placebo.p_value)}."
+        )
+        blocks.append(Text(text))
+    return [
+        *blocks,
+        Plot(
+            partial(result.plot, "means"), "Mean use of both groups. The dotted line is enrolment."
+        ),
+        Plot(result.plot, f"The gap between the groups, unadjusted, with {level} intervals."),
+    ]
+
+
+def _detail(result: Savings, level: str) -> list[Block]:
+    note = f"Savings are in {result.unit}, for each home and day and in total."
+    blocks: list[Block] = [
+        Plot(partial(result.plot, "savings"), f"Savings by month, with {level} intervals."),
+        _estimates(result, result.by_month, {"month": "Month"}, note=note),
+    ]
+    for name, table in (("cohort", result.by_cohort), ("segment", result.by_segment)):
+        if len(table) > 1:
+            blocks.append(_estimates(result, table, {name: name.title()}))
+    return blocks
+
+
+def _estimates(result: Savings, table: Frame, names: Columns, note: str = "") -> Table:
+    low, high = ("low", "high") if result.percent is None else ("percent_low", "percent_high")
+    columns: Columns = {
+        **names,
+        "participants": "Homes",
+        "per_day": Column("A day", ",.3f"),
+        **({} if result.percent is None else {"percent": Column("Percent", ".2f")}),
+        low: Column("Low", ",.2f"),
+        high: Column("High", ",.2f"),
+        "total": Column("Total", ",.0f"),
+    }
+    return Table(table, columns, note=note)
+
+
+def _specifications(result: Savings) -> list[Block]:
+    name = pl.col("model").replace({key: text.capitalize() for key, text in MODELS.items()})
+    side = pl.when("matched").then(pl.lit(", matched")).otherwise(pl.lit(", unmatched"))
+    table = to_polars(result.specifications).with_columns(name + side)
+    return [_estimates(result, table, {"model": "Model"}, note="The first row is the headline.")]
+
+
+def _comparison(result: Savings) -> list[Block]:
+    if result.matched is None or not len(result.comparison):
+        return []
+    columns: Columns = {
+        "design": "Design",
+        "participants": "Treated",
+        "controls": "Controls",
+        "l1": Column("L1", ".2f"),
+        "mean_difference": Column("Gap", ",.3f"),
+        "percent": Column("Saved %", ".2f"),
+        "percent_std_error": Column("SE", ".2f"),
+        "satt_percent": Column("SATT %", ".2f"),
+    }
+    note = (
+        "L1 is the median L1 distance between the groups' baselines, and the gap their mean "
+        f"difference in {result.unit} a day. Savings are those of the participants kept; SATT adds "
+        f"the others by extrapolation. Very large pools are thinned to {CANDIDATES_EACH} candidates "
+        "for each participant."
+    )
+    return [Table(result.comparison, columns, note=note)]

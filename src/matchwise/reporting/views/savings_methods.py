@@ -1,0 +1,58 @@
+"""What a savings study assumed and did, in words fit for a report."""
+
+from matchwise.energy.efficiency.result import Savings
+from matchwise.reporting.citations import cite
+
+_MODELS = {
+    "lagged": (
+        "In each month, daily use was regressed on treatment and on baseline use: its mean, the "
+        "same month of the year and the last month."
+    ),
+    "fixed-effects": "Daily use was regressed on treatment, with effects for each home and month.",
+    "degree-days": (
+        "Daily use was regressed on treatment and on heating and cooling degree days, with effects "
+        "for each home and month."
+    ),
+}
+
+
+def assumptions(result: Savings) -> list[str]:
+    first = (
+        "Participants would have gone on using energy as their matches did. Matching cannot remove "
+        "differences that past bills do not show, such as a wish to save or a planned renovation."
+        if result.design == "opt-in"
+        else "Homes were assigned at random, within waves and segments, and are all listed."
+    )
+    items = [
+        first,
+        "The programme did not change the use of controls, nor anyone's use before enrolment.",
+        "Whether a home moved out or lacks bills is unrelated to what it would have saved.",
+    ]
+    if result.among_treated is not None:
+        items.append("Being assigned changed a home's use only if it took the programme up.")
+    if result.normalised is not None:
+        items.append("Savings vary in a straight line with degree days, and not with time.")
+    return items
+
+
+def methods(result: Savings) -> str:
+    segments = result.analysis.homes.segment_columns
+    within = "each enrolment month" + (
+        f" and each level of {', '.join(segments)}" if segments else ""
+    )
+    matching = f"{result.method.description}, on monthly use before enrolment, within {within}"
+    design = (
+        f"Controls were chosen by {matching}."
+        if result.design == "opt-in"
+        else "The estimate is the intention to treat, on every assigned home with bills. Beside it "
+        f"stands an estimate after {matching}."
+    )
+    return (
+        "Bills were cleaned, spread evenly over their days and summed by calendar month. Months "
+        "touched by a bill that spans enrolment were kept out of the baseline, and missing baseline "
+        f"months were predicted from each home's others. {design} Matching precedes the regression "
+        f"{cite('wayland')}, and every model has period effects. "
+        f"{_MODELS[result.model]} Rows were weighted by billed days, and controls further so that "
+        "both groups weigh the same in every month. Cohorts and months were combined by active "
+        "participant-days, with errors clustered by home throughout."
+    )
