@@ -1,11 +1,13 @@
 """Remove fixed effects from a column exactly, without iterating."""
 
 from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 
 from matchwise import memory
 from matchwise.arrays import Floats, Ints
+from matchwise.search.compiled import frozen, lean_kernel
 
 
 class FixedEffects:
@@ -16,27 +18,31 @@ class FixedEffects:
     """
 
     def __init__(self, levels: Sequence[Ints], weights: Floats) -> None:
-        self._weights = weights
-        self._levels = sorted(levels, key=lambda codes: -int(codes.max()))
-        self._major = self._levels[0] if levels else np.zeros(len(weights), dtype=np.int64)
-        mass = np.bincount(self._major, weights)
-        self._share = np.divide(1.0, mass, out=np.zeros(len(mass)), where=mass > 0)
-        self._minor: list[Ints] = []
-        self._width = 0
-        for codes in self._levels[1:]:
-            self._minor.append(codes + self._width)
-            self._width += int(codes.max()) + 1
-        if self._minor:
-            self._solver = self._minor_solver()
+        self._weights = frozen(weights, np.float64)
+        # The kernels trust the codes, and bincount refuses any that are negative or too few.
+        effects = [(frozen(codes, np.int64), np.bincount(codes, weights)) for codes in levels]
+        effects.sort(key=lambda effect: -len(effect[1]))
+        self._levels = [codes for codes, _ in effects]
+        self._starts = np.cumsum([0, *(len(mass) for _, mass in effects[1:])])
+        if effects:
+            mass = effects[0][1]
+            self._share = np.divide(1.0, mass, out=np.zeros(len(mass)), where=mass > 0)
+        if len(effects) > 1:
+            self._solver = self._minor_solver([mass for _, mass in effects[1:]])
 
-    def remove(self, column: Floats) -> Floats:
-        column = self._demean(column)
-        if not self._minor:
-            return column
-        weighted = column * self._weights
-        sums = sum(np.bincount(codes, weighted, self._width) for codes in self._minor)
-        effects = self._solver @ sums
-        return column - self._demean(np.sum([effects[codes] for codes in self._minor], axis=0))
+    def remove(self, column: Floats) -> None:
+        """Project a column whose weighted mean is zero, in place."""
+        if not self._levels:
+            return
+        self._demean(column)
+        if minor := self._levels[1:]:
+            sums = np.zeros(self._starts[-1])
+            for codes, start in zip(minor, self._starts, strict=False):
+                _add_up(codes, column, self._weights, sums[start:])
+            effects = self._solver @ sums
+            for codes, start in zip(minor, self._starts, strict=False):
+                _subtract(codes, effects[start:], column)
+            self._demean(column)
 
     def census(self, clusters: Ints) -> tuple[int, int, int]:
         """Count rows, absorbed parameters and clusters for the small-sample correction.
@@ -54,48 +60,71 @@ class FixedEffects:
             keep = np.all([n[codes] > 1 for n, codes in zip(counts, levels, strict=True)], axis=0)
         parameters = 1
         for count, codes in zip(counts, levels, strict=True):
-            cluster_of = np.empty(len(count), dtype=clusters.dtype)
-            cluster_of[codes] = clusters
-            if (cluster_of[codes] != clusters).any():
+            if not _is_nested(codes, len(count), clusters):
                 parameters += int(np.count_nonzero(count)) - 1
         return len(clusters), parameters, int(np.count_nonzero(np.bincount(clusters)))
 
-    def _demean(self, column: Floats) -> Floats:
-        means = np.bincount(self._major, column * self._weights) * self._share
-        demeaned: Floats = column - means[self._major]
-        return demeaned
+    def _demean(self, column: Floats) -> None:
+        sums = np.zeros(len(self._share))
+        _add_up(self._levels[0], column, self._weights, sums)
+        _subtract(self._levels[0], sums * self._share, column)
 
-    def _minor_solver(self) -> Floats:
-        width = self._width
+    def _minor_solver(self, masses: list[Floats]) -> Floats:
+        width = int(self._starts[-1])
         memory.require(
             40 * width**2, f"Absorbing {width:,} further fixed effects", "Use coarser groups."
         )
-        own = sum(
-            np.bincount(first * width + second, self._weights, width**2).reshape(width, width)
-            for first in self._minor
-            for second in self._minor
-        )
-        mass = np.diag(own)
+        minor = [c + start for c, start in zip(self._levels[1:], self._starts, strict=False)]
+        mass = np.concatenate(masses)
+        own = np.diag(mass)
+        for first, second in permutations(minor, 2):
+            own += np.bincount(first * width + second, self._weights, width**2).reshape(own.shape)
         scale = np.sqrt(np.where(mass > 0, mass, 1.0))
-        values, vectors = np.linalg.eigh((own - self._shared()) / np.outer(scale, scale))
+        normal = (own - self._shared(minor, width)) / np.outer(scale, scale)
+        values, vectors = np.linalg.eigh(normal)
         # Scaled so, eigenvalues are at most the number of effects, and redundant levels give zero.
         vectors = vectors[:, values > 1e-11] / scale[:, None]
         solver: Floats = (vectors / values[values > 1e-11]) @ vectors.T
         return solver
 
-    def _shared(self) -> Floats:
+    def _shared(self, minor: list[Ints], width: int) -> Floats:
         """The part of the minor effects' cross products that the major effect explains."""
-        shape = (len(self._share), self._width)
-        scaled = self._weights * np.sqrt(self._share)[self._major]
-        cells = shape[0] * shape[1]
-        if cells <= 8 * len(scaled):
-            table = np.sum(
-                [np.bincount(self._major * shape[1] + c, scaled, cells) for c in self._minor],
-                axis=0,
-            ).reshape(shape)
+        major, shape = self._levels[0], (len(self._share), width)
+        if shape[0] * width <= 8 * len(major):
+            table = np.zeros(shape)
+            for codes in minor:
+                _tabulate(major, codes, self._weights, table)
+            table *= np.sqrt(self._share)[:, None]
             return np.asarray(table.T @ table)
         from scipy.sparse import csr_array
 
-        first, *rest = (csr_array((scaled, (self._major, c)), shape=shape) for c in self._minor)
-        table = sum(rest, first)
-        return np.asarray((table.T @ table).toarray())
+        scaled = self._weights * np.sqrt(self._share)[major]
+        first, *rest = (csr_array((scaled, (major, codes)), shape=shape) for codes in minor)
+        sparse = sum(rest, first)
+        return np.asarray((sparse.T @ sparse).toarray())
+
+
+def _is_nested(codes: Ints, levels: int, clusters: Ints) -> bool:
+    if np.array_equal(codes, clusters):
+        return True
+    cluster_of = np.empty(levels, dtype=clusters.dtype)
+    cluster_of[codes] = clusters
+    return np.array_equal(cluster_of.take(codes), clusters)
+
+
+@lean_kernel
+def _add_up(codes: Ints, values: Floats, weights: Floats, sums: Floats) -> None:
+    for row in range(len(codes)):
+        sums[codes[row]] += values[row] * weights[row]
+
+
+@lean_kernel
+def _subtract(codes: Ints, effects: Floats, values: Floats) -> None:
+    for row in range(len(codes)):
+        values[row] -= effects[codes[row]]
+
+
+@lean_kernel
+def _tabulate(down: Ints, across: Ints, weights: Floats, table: Floats) -> None:
+    for row in range(len(down)):
+        table[down[row], across[row]] += weights[row]

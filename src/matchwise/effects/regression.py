@@ -79,30 +79,35 @@ def regress(
     outcome = np.asarray(y, dtype=np.float64)
     rows = len(outcome)
     weight = np.ones(rows) if weights is None else np.asarray(weights, dtype=np.float64)
-    cluster = np.arange(rows) if clusters is None else clusters
     effects = FixedEffects(absorb, weight)
 
     given = np.asarray(x).reshape(rows, -1).T
-    columns = np.empty(given.shape)
-    sizes = np.empty(len(given))
-    for j, column in enumerate(given):
-        # Centring first keeps the precision of columns that lie far from zero.
-        centred = column - np.average(column, weights=weight)
-        sizes[j] = (centred * weight) @ centred
-        columns[j] = effects.remove(centred)
-    outcome = effects.remove(outcome - np.average(outcome, weights=weight))
+    table = np.empty((len(given) + 1, rows))
+    table[0], table[1:] = outcome, given
+    # Shifting first keeps the precision of columns far from zero, and makes constants exactly 0.
+    table -= table[:, [weight.argmax()]]
+    table -= (table @ weight / weight.sum())[:, None]
+    residuals, columns = table[0], table[1:]
+    sizes = np.einsum("ji,ji,i->j", columns, columns, weight)
+    for column in table:
+        effects.remove(column)
 
     weighted = columns * weight
     bread, kept = _inverse_of_independent(weighted @ columns.T, sizes)
-    coefficients = bread @ (weighted @ outcome)
-    # One step of refinement wins back the precision that the normal equations lose.
-    coefficients += bread @ (weighted @ (outcome - coefficients @ columns))
-    residuals = outcome - coefficients @ columns
+    coefficients = np.zeros(len(columns))
+    # The second step wins back the precision that the normal equations lose.
+    for _ in range(2):
+        step = bread @ (weighted @ residuals)
+        coefficients += step
+        residuals = residuals - np.einsum("j,ji->i", step, columns)
 
-    scores = np.empty((len(columns), int(cluster.max()) + 1))
-    for j, column in enumerate(weighted):
-        scores[j] = np.bincount(cluster, column * residuals)
-    counted, absorbed, groups = effects.census(cluster)
+    weighted *= residuals
+    scores = weighted
+    if clusters is not None:
+        scores = np.empty((len(columns), int(clusters.max()) + 1))
+        for j, column in enumerate(weighted):
+            scores[j] = np.bincount(clusters, column)
+    counted, absorbed, groups = effects.census(np.arange(rows) if clusters is None else clusters)
     parameters = int(kept.sum()) + absorbed
     correction = np.nan
     if groups > 1 and counted > parameters:
