@@ -67,6 +67,7 @@ def read_participants(
     options: ReadOptions | None = None,
     text: Iterable[str] = (),
     treated_if_filled: str | None = None,
+    need_controls: bool = True,
 ) -> Participants:
     """Read ``id, treated`` and any further ``roles``, given with their usual names.
 
@@ -100,7 +101,7 @@ def read_participants(
 
     table, findings = _once_each(table if table[key].is_sorted() else table.sort(key), key)
     flags = table.select(treated).to_series().to_numpy()
-    if flags.all() or not flags.any():
+    if (need_controls and flags.all()) or not flags.any():
         raise MatchwiseError(
             f"The participants table needs both treated homes and controls, but by {flag!r} it "
             f"has {flags.sum():,} treated and {(~flags).sum():,} controls. List the homes that "

@@ -14,8 +14,10 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from matchwise.energy.large_text import Lines, line_ranges
 from matchwise.errors import MatchwiseError
 from matchwise.progress import tracker
+from matchwise.tables.files.storage import peek_format
 from matchwise.tables.frames import Frame
 from matchwise.tables.options import ReadOptions
 from matchwise.tables.reader import FilePath, load, scan
@@ -27,8 +29,8 @@ Source = FilePath | Sequence[FilePath] | Frame
 Client = Any
 
 PARTITION_CELLS = 12_000_000
-# A lone text file or workbook up to this size is parsed once and kept, not again for each pass.
-_KEPT_BYTES = 200e6
+# Larger text files are read in blocks. A gzip file counts for five times its size.
+WHOLE_FILE_BYTES = 300e6
 _TABLES = {"csv", "tsv", "txt", "dat", "parquet", "pq", "xlsx", "xls", "dta", "sav", "sas7bdat"}
 
 
@@ -45,7 +47,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class File:
-    """A file, or ``span`` (first row, rows) of a Parquet file.
+    """A file, or a ``part`` of one: some lines, or a Parquet file's first row and number of rows.
 
     ``keys`` are the columns that folders named like ``date=2024-07-01`` stand for.
     """
@@ -54,19 +56,20 @@ class File:
     options: ReadOptions | None
     text: tuple[str, ...]
     keys: tuple[tuple[str, str], ...] = ()
-    span: tuple[int, int] | None = None
+    part: Lines | tuple[int, int] | None = None
 
     def batches(self) -> Iterator[pl.LazyFrame]:
-        rows = scan(self.name, self.options, text=self.text)
-        names = rows.collect_schema().names()
-        rows = rows.with_columns(pl.lit(v).alias(k) for k, v in self.keys if k not in names)
-        if self.span is not None:
-            yield rows.slice(*self.span)
-        elif Path(self.name).stat().st_size <= _KEPT_BYTES:
-            yield rows
+        for rows in self._opened():
+            names = rows.collect_schema().names()
+            yield rows.with_columns(pl.lit(v).alias(k) for k, v in self.keys if k not in names)
+
+    def _opened(self) -> Iterator[pl.LazyFrame]:
+        if self.part is None:
+            yield load(self.name, self.options, text=self.text).lazy()
+        elif isinstance(self.part, Lines):
+            yield from (table.lazy() for table in self.part.tables(self.options, self.text))
         else:
-            for batch in rows.collect_batches(chunk_size=_rows_each(len(names))):
-                yield batch.lazy()
+            yield _typed(scan(self.name).slice(*self.part), self.options, self.text)
 
 
 Partition = Rows | File
@@ -75,25 +78,22 @@ Partition = Rows | File
 def split(
     source: Source, options: ReadOptions | None = None, *, text: Iterable[str] = ()
 ) -> list[Partition]:
-    """Cut ``source`` into partitions of bounded size. Columns in ``text`` are read as text."""
+    """Cut ``source`` into partitions of bounded size.
+
+    Columns in ``text`` are never parsed, but those that are stored as numbers stay numbers.
+    """
     text = tuple(text)
     if not isinstance(source, str | os.PathLike | list | tuple):
-        return _slices(load(source, options, text=text), None)
+        return _slices(_typed(load(source).lazy(), options, text).collect(), None)
     paths = [source] if isinstance(source, str | os.PathLike) else source
     files = {path: keys for given in paths for path, keys in _files(given)}
     if not files:
         raise MatchwiseError("The list of files is empty.")
-    first = next(iter(files))
-    if len(files) == 1 and not _is_parquet(first) and first.stat().st_size <= _KEPT_BYTES:
-        whole = File(str(first), options, text, files[first])
-        return _slices(next(whole.batches()).collect(), str(first))
     wholes = (File(str(path), options, text, keys) for path, keys in files.items())
-    return [part for whole in wholes for part in _spans(whole)]
-
-
-def paths_in(source: FilePath) -> list[Path]:
-    """List the files that a file, folder or pattern stands for."""
-    return [path for path, _ in _files(source)]
+    parts = [part for whole in wholes for part in _parts(whole)]
+    if len(parts) == 1 and parts[0].part is None:  # Parsed once and kept, not again for each pass.
+        return _slices(next(parts[0].batches()).collect(), parts[0].name)
+    return list(parts)
 
 
 def header(partitions: Sequence[Partition]) -> pl.Schema:
@@ -238,10 +238,24 @@ def _slices(table: pl.DataFrame, name: str | None) -> list[Partition]:
     return [Rows(table.slice(at, rows), name) for at in range(0, max(table.height, 1), rows)]
 
 
-def _spans(file: File) -> list[File]:
+def _typed(rows: pl.LazyFrame, options: ReadOptions | None, text: Iterable[str]) -> pl.LazyFrame:
+    """Apply any options to rows that have types already. Without options, nothing is read yet."""
+    return rows if options in (None, ReadOptions()) else load(rows, options, text=text).lazy()
+
+
+def _parts(file: File) -> list[File]:
+    path = Path(file.name)
+    kind, packed = peek_format(path), path.suffix.lower() == ".gz"
+    if kind == "parquet":
+        return _row_ranges(file)
+    if (kind == "text" or packed) and path.stat().st_size * (5 if packed else 1) > WHOLE_FILE_BYTES:
+        ranges = line_ranges(path, file.options, file.text)
+        return [replace(file, part=lines) for lines in ranges] or [file]
+    return [file]
+
+
+def _row_ranges(file: File) -> list[File]:
     """Cut a Parquet file between its row groups, and within any that is too large."""
-    if not _is_parquet(Path(file.name)):
-        return [file]
     import pyarrow.parquet
 
     try:
@@ -256,28 +270,25 @@ def _spans(file: File) -> list[File]:
             cuts.append(at)
         cuts.extend(range(at + most, at + rows - most // 2, most))
         at += rows
-    return [replace(file, span=(a, b - a)) for a, b in zip(cuts, [*cuts[1:], at], strict=True)]
-
-
-def _is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
+    return [replace(file, part=(a, b - a)) for a, b in zip(cuts, [*cuts[1:], at], strict=True)]
 
 
 def _files(source: FilePath) -> list[tuple[Path, tuple[tuple[str, str], ...]]]:
     """Return absolute paths, which mean the same on a worker, each with its folders' keys."""
     given = Path(source).expanduser()
-    if given.is_file():
-        return [(given.resolve(), ())]
+    if given.exists() and not given.is_dir():
+        return [(given.absolute(), ())]
     if given.is_dir():
         found = [path for path in given.rglob("*") if _is_table(path.relative_to(given))]
     else:
         found = [Path(name) for name in glob.glob(str(given), recursive=True)]  # noqa: PTH207
     if not (found := sorted(path for path in found if path.is_file())):
+        if not given.is_dir() and not glob.has_magic(str(given)):
+            load(given)  # The reader's refusal suggests a name.
         raise MatchwiseError(
             f"The folder {str(source)!r} holds no CSV, Parquet or other table."
             if given.is_dir()
-            else f"No file or folder matches {str(source)!r}."
+            else f"No file matches {str(source)!r}."
         )
     return [(path.resolve(), _keys(path)) for path in found]
 

@@ -33,7 +33,7 @@ from matchwise.options import require_choice, require_count, require_number
 from matchwise.progress import tracker
 from matchwise.tables.frames import Frame, is_pandas, like
 from matchwise.tables.options import ReadOptions
-from matchwise.tables.reader import FilePath
+from matchwise.tables.reader import FilePath, check_options
 
 ROLES = sorted({*layout.ROLES, *participant_roles.ROLES, *schedule.ROLES, *weather_roles.ROLES})
 # Up to this size, every home's study days are gathered in the same pass as the matching days.
@@ -51,7 +51,7 @@ def events(
     meter_timezone: str | None = None,
     stamps: Literal["start", "end"] | None = None,
     ambiguous: Literal["error", "drop"] = "error",
-    unit: layout.Unit | None = None,
+    unit: str | None = None,
     columns: Mapping[str, str] | None = None,
     dispatch: str | None = None,
     weather: FilePath | Frame | None = None,
@@ -117,6 +117,8 @@ def events(
     require_choice("ambiguous", ambiguous, ("error", "drop"))
     require_count("baseline_days", baseline_days)
     require_number("level", level, 0.5, 0.9999)
+    sources = intervals if isinstance(intervals, list | tuple) else [intervals]
+    check_options(reading or ReadOptions(), *sources, participants, events, weather)
     zone = zone_named(timezone, "timezone")
     clock = Clock(zone, meter_timezone and zone_named(meter_timezone, "meter_timezone"))
 

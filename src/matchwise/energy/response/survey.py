@@ -115,7 +115,14 @@ def distinct(columns: pl.DataFrame) -> tuple[Codes, pl.DataFrame]:
             signed=True
         )
     codes, firsts = number_distinct(frozen(keys.to_numpy(), np.int64))
-    return codes, columns[firsts].cast({pl.Categorical: pl.String, pl.Enum: pl.String})
+    return codes, pl.DataFrame([_widest(column) for column in columns[firsts]])
+
+
+def _widest(column: pl.Series) -> pl.Series:
+    """Files that hold the same kind of value in different types still make one survey."""
+    if column.dtype in (pl.Date, pl.Datetime):
+        return column.cast(pl.Datetime("us", getattr(column.dtype, "time_zone", None)))
+    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
 
 
 def numbers(readings: pl.Series) -> Floats:

@@ -15,6 +15,7 @@ VIEWS = {
     "FrontierEffects": "frontier.effects_view",
     "FeasibleSplit": "feasible.view",
     "Analysis": "analysis.view",
+    "EventImpacts": "events.view",
 }
 
 
