@@ -3,7 +3,7 @@
 import numpy as np
 
 from matchwise.arrays import Floats, Ints
-from matchwise.diagnostics.weighting import Weighting
+from matchwise.diagnostics.weighting import Weighting, unmatched
 from matchwise.distances.embedding import Embedding, whitened, whitening
 from matchwise.methods.design import TARGET_ARMS
 from matchwise.progress import tracker
@@ -26,13 +26,12 @@ def within_arm_embedding(sample: Sample) -> Embedding:
     """
     columns, size = sample.covariates.columns, len(sample)
     whole = whitened(columns, sample.weights)
-    mass = np.ones(size) if sample.weights is None else sample.weights
-    contrast = Weighting(sample.treated, mass).contrast
+    contrast = unmatched(sample).contrast
     gaps = [
         np.sum(contrast * (c - middle)) for c, middle in zip(columns, whole.center, strict=True)
     ]
     gap = (gaps / whole.spread) @ whole.transform
-    share = np.average(sample.treated, weights=mass)
+    share = np.average(sample.treated, weights=sample.weights)
     within = np.eye(len(gap)) - np.outer(gap, gap) * share * (1 - share) * size / (size - 1)
     if size <= 2 or np.linalg.eigvalsh(within)[0] < 1e-9:
         return whole

@@ -14,7 +14,7 @@ from matchwise.diagnostics.supplied import SuppliedWeights
 from matchwise.diagnostics.table import Part, balance_table
 from matchwise.diagnostics.terms import Term, list_terms
 from matchwise.diagnostics.verdict import verdict
-from matchwise.diagnostics.weighting import Weighting, after_matching, before_matching
+from matchwise.diagnostics.weighting import Weighting, after_matching, unmatched
 from matchwise.display import Displayable, draw
 from matchwise.distances.embedding import Embedding
 from matchwise.errors import MatchwiseError
@@ -187,7 +187,7 @@ def balance(
             "with extra=, or pass a table instead of the design."
         )
     sample, target = design.before, design.target
-    before, after = before_matching(design), after_matching(design, paired=True)
+    before, after = unmatched(sample), after_matching(design, paired=True)
     stages = {"before": before, "after": after}
     histogram = Histogram(sample, before, bins, closed, design.seed)
     terms = list_terms(sample, extra, interactions)

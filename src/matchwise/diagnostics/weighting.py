@@ -7,6 +7,7 @@ import numpy as np
 
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.methods.design import Design
+from matchwise.tables.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +86,7 @@ class Weighting:
         return Arm(rows, weights / weights.sum())
 
 
-def before_matching(design: Design) -> Weighting:
-    sample = design.before
+def unmatched(sample: Sample) -> Weighting:
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
     return Weighting(sample.treated, weights)
 

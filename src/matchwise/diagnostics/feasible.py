@@ -1,0 +1,76 @@
+"""Which targets are well matched, decided without any outcome."""
+
+from numbers import Real
+
+import numpy as np
+
+from matchwise.arrays import Bools
+from matchwise.diagnostics.ami import within_arm_embedding
+from matchwise.diagnostics.l1 import Histogram
+from matchwise.diagnostics.pruning import match_distances
+from matchwise.diagnostics.weighting import unmatched
+from matchwise.distances.choice import Metric
+from matchwise.methods.design import Design
+from matchwise.methods.matches import Matches
+from matchwise.methods.replacement import match_with_replacement
+from matchwise.methods.space import Space, lay_out
+from matchwise.options import require_choice, require_number
+
+# A name from SPLITS, or the farthest that a well-matched unit may be from its nearest match.
+Split = str | float
+SPLITS = {
+    "dropped": "the design dropped them",
+    "l1": "their cell of the L1 histogram holds no unit of the other group",
+    "unchosen": "they are the nearest neighbour of no unit of the other group",
+}
+
+
+def default_split(design: Design) -> Split:
+    """The design's own losses, if it has any among units with known covariates."""
+    trimmed = len(design.before) > len(design.sample) and design.targets_kept < design.targets_total
+    return "dropped" if trimmed or any(len(units) for _, units in design.lost) else "l1"
+
+
+def describe_split(split: Split) -> str:
+    """Why the other targets are not well matched, as a clause."""
+    if isinstance(split, str):
+        return SPLITS[split]
+    return f"they have no match within a distance of {split:g}"
+
+
+def well_matched(design: Design, split: Split) -> Bools:
+    """For each unit of ``design.sample``, whether it is a matched target that passes ``split``."""
+    matched = design.matches.is_target
+    if isinstance(split, Real) and not isinstance(split, bool):
+        require_number("split", split)
+        return matched & _within(design, float(split))
+    require_choice("split (unless a distance)", split, SPLITS)
+    if split == "l1":
+        return matched & _shares_cell(design)
+    if split == "unchosen":
+        choosers = {"ATT": "ATC", "ATC": "ATT", "ATE": "ATE"}[design.target]
+        chosen = match_with_replacement(_mahalanobis_space(design), choosers, 1)  # type: ignore[arg-type]
+        return matched & (chosen.use_counts > 0)
+    return matched
+
+
+def _within(design: Design, limit: float) -> Bools:
+    """By the design's own distance; strata have none, so theirs is Mahalanobis."""
+    space: Space | None = design.space
+    matches: Matches = design.matches
+    if space is None or design.structure == "strata":
+        space = _mahalanobis_space(design)
+        matches = match_with_replacement(space, design.target, 1)
+    return matches.by_unit(match_distances(matches)) <= limit + space.limits.slack
+
+
+def _shares_cell(design: Design) -> Bools:
+    sample = design.sample
+    cells = Histogram(sample, unmatched(sample), seed=design.seed).cells
+    counts = np.bincount(2 * cells + sample.treated, minlength=2 * cells.max() + 2)
+    shared: Bools = counts.reshape(-1, 2).all(axis=1)[cells]
+    return shared
+
+
+def _mahalanobis_space(design: Design) -> Space:
+    return lay_out(design.sample, Metric(within_arm_embedding(design.sample)))

@@ -1,0 +1,107 @@
+"""The effect at points along a frontier."""
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from matchwise.diagnostics.frontier import Frontier
+from matchwise.display import Displayable, draw
+from matchwise.effects.correction import BiasCorrection
+from matchwise.effects.estimate import estimate
+from matchwise.effects.model_dependence import NO_DEPENDENCE, model_dependence
+from matchwise.errors import MatchwiseError
+from matchwise.findings import Finding
+from matchwise.options import require_count
+from matchwise.progress import listening, tracker
+from matchwise.tables.frames import Frame, like
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_POINTS = 1_000
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FrontierEffects(Displayable):
+    """Effects along a frontier.
+
+    Parameters
+    ----------
+    table
+        The frontier's columns at each point, with the ``estimand``, ``estimate``, ``std_error``,
+        the interval's ``lower`` and ``upper`` ends, and the ``model_dependence``.
+    """
+
+    outcome: str
+    level: float
+    table: Frame
+    findings: tuple[Finding, ...]
+    frontier: Frontier = field(repr=False)
+
+    def plot(self) -> "Figure":
+        """Draw the frontier above the effects, their intervals and their model dependence."""
+        return draw("frontier.effects", self)
+
+
+def frontier_effects(
+    frontier: Frontier,
+    outcome: str,
+    *,
+    points: int = 15,
+    bias_correction: BiasCorrection = None,
+    level: float = 0.95,
+) -> FrontierEffects:
+    """Estimate the effect at evenly spaced points of a frontier.
+
+    Each interval holds for its own point. Choosing a point for its estimate would spoil it.
+
+    Parameters
+    ----------
+    frontier
+        What ``frontier`` returned.
+    outcome, bias_correction, level
+        As for ``estimate``.
+    points
+        How many points to estimate at. They end where a tenth of the units are left, or at the
+        least L1.
+    """
+    if not isinstance(frontier, Frontier):
+        raise MatchwiseError(
+            f"frontier_effects needs what frontier returned, not a {type(frontier).__name__}."
+        )
+    if not isinstance(outcome, str):
+        raise MatchwiseError("frontier_effects takes one outcome. Name a single column.")
+    require_count("points", points, 2)
+    if points > MOST_POINTS:
+        raise MatchwiseError(f"points may be at most {MOST_POINTS:,}, not {points:,}.")
+    curve = frontier.grid(points)
+    rows, remarks = [], dict[str, tuple[Finding, list[int]]]()
+    advance = tracker("Estimating along the frontier")
+    for dropped in curve["dropped"]:
+        with listening(None):
+            design = frontier.design(dropped)
+            effect = estimate(design, outcome, bias_correction=bias_correction, level=level)
+            dependence = model_dependence(design, outcome).dependence
+        rows.append(
+            (effect.estimand, effect.estimate, effect.std_error, *effect.interval, dependence)
+        )
+        for finding in (*effect.findings, *([NO_DEPENDENCE] * math.isnan(dependence))):
+            remarks.setdefault(finding.code, (finding, []))[1].append(dropped)
+        advance(len(rows) / len(curve))
+    columns = ["estimand", "estimate", "std_error", "lower", "upper", "model_dependence"]
+    table = curve.hstack(pl.DataFrame(rows, columns, orient="row").fill_nan(None))
+    return FrontierEffects(
+        outcome=effect.outcome,
+        level=level,
+        table=like(table, frontier.sample.data),
+        findings=(*frontier.findings, *(_placed(*remark) for remark in remarks.values())),
+        frontier=frontier,
+    )
+
+
+def _placed(first: Finding, dropped: list[int]) -> Finding:
+    others = f" (and at {len(dropped) - 1} more points)" if len(dropped) > 1 else ""
+    message = f"With {dropped[0]:,} dropped{others}: {first.message}"
+    return Finding(first.code, message, {"dropped": dropped}, first.severity)

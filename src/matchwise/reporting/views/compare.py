@@ -1,0 +1,108 @@
+"""A comparison of designs: the recommendation, the ranking and the rule."""
+
+from matchwise.diagnostics.balance import balance
+from matchwise.diagnostics.candidates import USUAL
+from matchwise.diagnostics.compare import Comparison
+from matchwise.reporting.blocks import Block, Column, Headline, Plot, Section, Table, Text, View
+from matchwise.reporting.views import balance as balance_views
+from matchwise.reporting.views.design import ASSUMPTIONS, as_call, summary
+from matchwise.tables.frames import to_polars
+
+_COLUMNS: dict[str, Column | str] = {
+    "design": "Design",
+    "acceptable": "Acceptable",
+    "imbalance": Column("Imbalance", ".3f"),
+    "kept": Column("Kept", ".1%"),
+    "effective_treated": Column("Treated", ",.0f"),
+    "effective_controls": Column("Controls", ",.0f"),
+    "error": Column("Error", ".3f"),
+}
+# The flags of ``matchwise match`` for each of the usual methods.
+FLAGS = {
+    "unmatched": "--method unmatched",
+    "mahalanobis": "--distance mahalanobis",
+    "scaled": "--distance scaled",
+    "mahalanobis-caliper": "--caliper propensity=0.2sd",
+    "score": "--distance propensity",
+    "score-5": "--distance propensity --neighbors 5",
+    "score-pairs": "--distance propensity --no-replace --caliper 0.2",
+    "subclass": "--method subclass",
+    "coarsened": "--method coarsened",
+    "cardinality": "--method cardinality --tolerance 0.05 --time-limit 10",
+}
+_SPACE = (
+    "Left: what the rule judges. Right: each design's average Mahalanobis imbalance, beside the "
+    "least possible for its size."
+)
+
+
+def view(comparison: Comparison) -> View:
+    best, table = comparison.best, comparison.table
+    return View(
+        title="Comparison of designs",
+        blocks=[
+            Headline(_recommendation(comparison)),
+            Text(f"Method: {best.method.description}. {summary(best)}"),
+            *_how_to_use(comparison),
+            Table(table, _COLUMNS, note="Treated and Controls are effective sample sizes."),
+            Plot(comparison.plot, _SPACE),
+            Section("The rule", [Text(comparison.rule.description)]),
+            Section(
+                "The designs",
+                [Table(table, {"design": "Design", "method": "Method"})],
+                report_only=True,
+            ),
+            Section(
+                "Balance of the first design",
+                lambda: balance_views.view(balance(best)).blocks,
+                report_only=True,
+            ),
+        ],
+        findings=comparison.findings,
+        assumptions=ASSUMPTIONS,
+        methods=(
+            f"{len(comparison.designs)} designs were compared without the outcome. "
+            f"{comparison.rule.description} The first was {best.method.description}."
+        ),
+        settings={
+            "treatment": best.sample.treatment,
+            "covariates": [variable.name for variable in best.before.covariates.variables],
+            "estimand": best.target,
+            "threshold": comparison.rule.threshold,
+            "min_kept": comparison.rule.min_kept,
+            "best": as_call(best.method),
+            "seed": best.seed,
+        },
+        inputs={"data": best.sample.data},
+        tables={
+            "designs": lambda: table,
+            "matched": best.matched,
+            "dropped": lambda: best.dropped,
+            "balance": lambda: balance(best).table,
+        },
+        record=lambda: {
+            "best": comparison.best_name,
+            "acceptable": comparison.acceptable,
+            "rule": comparison.rule.description,
+            "table": table,
+            "design": best,
+            "findings": comparison.findings,
+        },
+    )
+
+
+def _recommendation(comparison: Comparison) -> str:
+    name, largest = comparison.best_name, to_polars(comparison.table)["max_smd"][0]
+    leaves = f"no standardised difference above {largest:.3f}"
+    if not comparison.acceptable:
+        return f"None of the {len(comparison.designs)} designs is acceptable; {name} is least bad."
+    if not comparison.best.method.selects:
+        return f"No matching is needed: the data as it is has {leaves}."
+    return f"The best of {len(comparison.designs)} designs is {name}, which leaves {leaves}."
+
+
+def _how_to_use(comparison: Comparison) -> list[Block]:
+    name = comparison.best_name
+    if name not in USUAL or as_call(USUAL[name]) != as_call(comparison.best.method):
+        return []
+    return [Text(f"It is .best in Python, and {FLAGS[name]} for matchwise match.")]

@@ -1,0 +1,62 @@
+"""The effect on well-matched targets, on the rest, and on all."""
+
+from matchwise.diagnostics.feasible import describe_split
+from matchwise.effects.feasible import FeasibleSplit
+from matchwise.reporting.blocks import Column, Headline, Table, Text, View
+from matchwise.reporting.citations import cite
+from matchwise.reporting.numbers import number
+from matchwise.reporting.views import design as design_views
+
+
+def view(split: FeasibleSplit) -> View:
+    good, rest, whole = split.fsatt, split.nfsatt, split.satt
+    base = design_views.view(split.design)
+
+    def amount(value: float) -> str:
+        return number(value, 3, beside=whole.std_error)
+
+    headline = (
+        f"The effect on {good.outcome} is {amount(good.estimate)} for the {good.units:,} "
+        "well-matched units"
+    )
+    meanings = f"{good.estimand} is for well-matched units"
+    if rest is not None:
+        headline += f", and {amount(whole.estimate)} for all {whole.units:,} with extrapolation"
+        meanings += f", {rest.estimand} is extrapolated for the rest"
+    columns: dict[str, Column | str] = {
+        "estimand": "Estimand",
+        "units": "Units",
+        "share": Column("Share", ".1%"),
+        "estimate": Column("Effect", amount),
+        "std_error": Column("SE", amount),
+        "lower": Column("From", amount),
+        "upper": Column("To", amount),
+        "model_dependence": Column("Model", amount),
+    }
+    note = (
+        f"{meanings}, and {whole.estimand} is for all. From and To bound a {good.level * 100:g}% "
+        "interval. Model is the model dependence: how far a regression's estimate moves with its "
+        "specification."
+    )
+    return View(
+        title="Feasible and extrapolated effects",
+        blocks=[
+            Headline(f"{headline}."),
+            Text(f"Method: {split.design.method.description}."),
+            Table(split.table, columns, note=note),
+        ],
+        findings=split.findings,
+        assumptions=[
+            *base.assumptions,
+            *["The regression on the other group holds for the poorly matched."] * bool(rest),
+        ],
+        methods=(
+            f"{base.methods} Units counted as poorly matched if {describe_split(split.split)}. "
+            "Their effect was extrapolated by regression, and combined with the matched effect in "
+            f"proportion to the numbers of units {cite('king2017')}. Model dependence was measured "
+            f"by splitting the sample on each covariate {cite('athey2015')}."
+        ),
+        settings={**base.settings, "outcome": good.outcome, "split": split.split},
+        inputs=base.inputs,
+        tables={"split": lambda: split.table, **base.tables},
+    )

@@ -1,0 +1,111 @@
+"""A frontier, and the effects along it."""
+
+from dataclasses import replace
+
+from matchwise.diagnostics.frontier import Frontier
+from matchwise.effects.along_frontier import FrontierEffects
+from matchwise.reporting.blocks import Column, Headline, Plot, Table, Text, View
+from matchwise.reporting.citations import cite
+from matchwise.reporting.numbers import number
+from matchwise.reporting.views.design import ASSUMPTIONS
+from matchwise.tables.frames import to_polars
+
+MEASURES = {"mahalanobis": "Average Mahalanobis imbalance", "l1": "L1 imbalance"}
+_ROWS_SHOWN = 11
+_COLUMNS: dict[str, Column | str] = {
+    "dropped": "Dropped",
+    "treated": "Treated",
+    "controls": "Controls",
+    "imbalance": Column("Imbalance", ".3f"),
+}
+
+
+def view(frontier: Frontier) -> View:
+    grid, measure = frontier.grid(_ROWS_SHOWN), MEASURES[frontier.metric]
+    first, last = grid["imbalance"][0], grid["imbalance"][-1]
+    headline = f"{measure} is {first:.3f} with all {frontier.prunable:,} {pruned(frontier)}"
+    if len(grid) > 1:
+        headline += f", and {last:.3f} once {grid['dropped'][-1]:,} are dropped"
+    note = (
+        f"{len(grid):,} of {len(frontier.table):,} points are shown. Each has the least imbalance "
+        "possible for its size, and counts the units in use."
+    )
+    sample = frontier.sample
+    return View(
+        title="Balance-sample size frontier",
+        blocks=[
+            Headline(f"{headline}."),
+            Table(grid, _COLUMNS, note=note),
+            Plot(frontier.plot, "The least imbalance for each number of units dropped."),
+        ],
+        findings=frontier.findings,
+        assumptions=ASSUMPTIONS,
+        methods=(
+            f"For every number of {pruned(frontier)} dropped, the sample with the least "
+            f"{measure.replace('Average', 'average')} was found without the outcome "
+            f"{cite('king2017')}."
+        ),
+        settings={
+            "treatment": sample.treatment,
+            "covariates": [variable.name for variable in sample.covariates.variables],
+            "metric": frontier.metric,
+            "estimand": frontier.target,
+        },
+        inputs={"data": sample.data},
+        tables={"frontier": lambda: frontier.table},
+        record=lambda: _record(frontier) | {"findings": frontier.findings},
+    )
+
+
+def effects_view(effects: FrontierEffects) -> View:
+    base, table = view(effects.frontier), to_polars(effects.table)
+    scale = table["std_error"].drop_nulls().first()
+
+    def amount(value: float) -> str:
+        return number(value, 3, beside=scale if isinstance(scale, float) else None)
+
+    names = {"estimate": "Effect", "lower": "From", "upper": "To", "model_dependence": "Model"}
+    note = (
+        f"From and To bound a {effects.level * 100:g}% interval. Model is the model dependence: "
+        "how far a regression's estimate moves with its specification."
+    )
+    low, high = (amount(end) for end in table["estimate"].sort()[[0, -1]])
+    return replace(
+        base,
+        blocks=[
+            Headline(f"Along the frontier, the effect on {effects.outcome} is {low} to {high}."),
+            Text(
+                "Each row's effect is for the units that it keeps. Choose a point for its balance "
+                "and size: an interval does not hold for a point chosen for its estimate."
+            ),
+            Table(
+                table,
+                _COLUMNS | {name: Column(label, amount) for name, label in names.items()},
+                note=note,
+            ),
+            Plot(effects.plot, "Imbalance, the effect and model dependence along the frontier."),
+        ],
+        findings=effects.findings,
+        methods=(
+            f"{base.methods} The effect on {effects.outcome} was estimated at {len(table)} points, "
+            f"each with its model dependence {cite('athey2015')}."
+        ),
+        tables={"effects": lambda: effects.table, **base.tables},
+        record=lambda: (
+            _record(effects.frontier)
+            | {"outcome": effects.outcome, "effects": effects.table, "findings": effects.findings}
+        ),
+    )
+
+
+def pruned(frontier: Frontier) -> str:
+    """Who is dropped along the frontier."""
+    if frontier.target == "ATE":
+        return "units"
+    return (
+        "treated units" if (frontier.target == "ATT") != (frontier.metric == "l1") else "controls"
+    )
+
+
+def _record(frontier: Frontier) -> dict[str, object]:
+    return {"metric": frontier.metric, "estimand": frontier.target, "table": frontier.table}
