@@ -111,6 +111,15 @@ def test_treatment_is_never_guessed(treat, treated, message):
         mw.match(DATA.with_columns(treat=treat), "treat", COVARIATES, treated=treated)
 
 
+@pytest.mark.parametrize(("base", "treated"), [(0, None), (0, "yes please"), (4, 5)])
+def test_a_labelled_treatment_is_known_by_its_code(tmp_path, expected, base, treated):
+    labels = {"treat": {base: "declined", base + 1: "Yes please"}}
+    data = DATA.with_columns(pl.col("treat") + base).to_pandas()
+    data.to_stata(tmp_path / "people.dta", value_labels=labels)
+    design = mw.match(mw.read(tmp_path / "people.dta"), "treat", COVARIATES, treated=treated)
+    np.testing.assert_allclose(design.weights, expected)
+
+
 def test_gaps_are_named_and_dropped_only_on_request():
     data = DATA.to_pandas()
     data.loc[[3, 4], "income"] = [np.nan, np.inf]

@@ -176,7 +176,7 @@ def name_list(names: str | Sequence[str] | None, option: str) -> tuple[str, ...]
 def to_variable(series: pl.Series, remark: Callable[[Finding], None] = lambda _: None) -> Variable:
     """Numbers and booleans stay, dates count days, and other text is a category."""
     name = series.name
-    if series.dtype == pl.String and not series.head(10_000).str.contains(r"^0\d+$").any():
+    if series.dtype == pl.String:
         series = _typed_from_text(series, remark)
     if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
         variable = Variable(name, series.cast(pl.Float64).to_numpy())

@@ -23,6 +23,7 @@ from matchwise.tables.covariates import (
 )
 from matchwise.tables.frames import Frame, column, column_names, snapshot
 from matchwise.tables.labels import Labels, read_labels
+from matchwise.tables.parsing import as_numbers
 from matchwise.tables.treatment import read_treatment
 
 _MISSING_REMEDY = (
@@ -82,10 +83,8 @@ class Sample:
     def aligned(self, values: Any, what: str) -> Floats:
         """Numbers given as a column name, a pandas Series (by label) or an array (by row)."""
         if isinstance(values, str):
-            variable = self.variable(values, what)
-            if variable.kind != "number":
-                raise MatchwiseError(f"Column {values!r} should hold numbers to serve as {what}.")
-            return variable.values
+            whole = to_variable(as_numbers(column(self.data, values, f"column of {what}")))
+            return self._complete(Covariates((whole,), ())).variables[0].values
         try:
             numbers = np.asarray(values, dtype=float)
         except (TypeError, ValueError) as error:
@@ -198,8 +197,8 @@ def _presence(series: pl.Series) -> Variable:
 def _sampling_weights(data: Frame, name: str) -> Variable:
     if not isinstance(name, str):
         raise MatchwiseError("weights should name the column of sampling weights.")
-    variable = to_variable(column(data, name, "weights column"))
-    if variable.kind != "number" or (variable.values < 0).any():
+    variable = to_variable(as_numbers(column(data, name, "weights column")))
+    if (variable.values < 0).any():
         raise MatchwiseError(
             f"The sampling weights {variable.name!r} should be numbers, none below zero. "
             "Correct them, or leave weights out."

@@ -5,6 +5,7 @@ import polars as pl
 
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
+from matchwise.tables import value_labels
 from matchwise.tables.covariates import Variable, category
 from matchwise.tables.frames import listing
 
@@ -27,7 +28,7 @@ def read_treatment(series: pl.Series, treated: object) -> tuple[Variable, tuple[
             f"{len(groups):,}{': ' if groups else ''}{listing(groups.values())}. "
             "Keep the rows of the two groups to compare."
         )
-    chosen = _treated_level(groups, treated)
+    chosen = _treated_level(groups, treated) or _level_by_code(series, treated)
     if chosen is None:
         problem = "" if treated is None else f", not {treated!r}"
         raise MatchwiseError(
@@ -56,3 +57,12 @@ def _treated_level(groups: dict[str, str], treated: object) -> str | None:
         if text in family:
             alike += family
     return next((spelling for spelling in alike if spelling in groups), None)
+
+
+def _level_by_code(series: pl.Series, treated: object) -> str | None:
+    """The label whose code means treated, in a column from Stata, SPSS or SAS."""
+    if (codes := value_labels.codes(series)) is None:
+        return None
+    pairs = pl.DataFrame({"code": codes, "label": series}).drop_nulls().unique().rows()
+    labels = {f"{code:g}": label.casefold() for code, label in pairs}
+    return labels.get(_treated_level(labels, treated) or "")
