@@ -67,7 +67,7 @@ def test_the_callers_data_and_the_design_stay_apart(expected):
     np.testing.assert_allclose(matched["match_weight"], expected[expected > 0])
     effect = mw.estimate(design, "y").estimate
     data.loc[:, ["y", "income"]] = 0.0
-    data.sort_values("age", inplace=True)
+    data.iloc[:, :] = data.sort_values("age").to_numpy()
     pd.testing.assert_frame_equal(design.matched(), matched)
     assert mw.estimate(design, "y").estimate == effect
     with pytest.raises(ValueError, match="read-only"):
@@ -113,7 +113,7 @@ def test_treatment_is_never_guessed(treat, treated, message):
 
 @pytest.mark.parametrize(("base", "treated"), [(0, None), (0, "yes please"), (4, 5)])
 def test_a_labelled_treatment_is_known_by_its_code(tmp_path, expected, base, treated):
-    labels = {"treat": {base: "declined", base + 1: "Yes please"}}
+    labels = {"treat": {base: f"declined ({base})", base + 1: "Yes please"}}
     data = DATA.with_columns(pl.col("treat") + base).to_pandas()
     data.to_stata(tmp_path / "people.dta", value_labels=labels)
     design = mw.match(mw.read(tmp_path / "people.dta"), "treat", COVARIATES, treated=treated)

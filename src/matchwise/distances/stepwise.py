@@ -49,7 +49,7 @@ def _add_best(
 
 def _log_likelihood(sample: Sample, terms: list[Variable]) -> float | None:
     """None when the terms separate the groups."""
-    columns = [term.values for term in terms] or [sample.treated * 0.0]
+    columns = [term.values for term in terms] or [np.zeros(len(sample))]
     points = whitened(columns).points()
     fit = fit_binary(points if terms else points[:, :0], sample.treated, weights=sample.weights)
     return fit.log_likelihood if fit.separation is None else None

@@ -46,7 +46,7 @@ def read_calipers(option: CaliperOption, *, distance_is_score: bool) -> tuple[Ca
     if option is None:
         calipers = ()
     elif isinstance(option, Real | float):
-        calipers = [Caliper(option, sd=distance_is_score)]  # type: ignore[arg-type]
+        calipers = [Caliper(option, sd=distance_is_score)]
     elif isinstance(option, Mapping):
         calipers = [Caliper(width, str(name)) for name, width in option.items()]
     else:

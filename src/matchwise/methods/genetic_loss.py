@@ -45,7 +45,7 @@ class BalanceLoss:
         members = np.concatenate([units, donors])
         signs = self._signs[members]
         steps = (np.bincount(ranks[members], signs).cumsum() for ranks in self._ranks)
-        return np.array([np.abs(gaps).max() for gaps in steps]) / len(units)
+        return np.array([np.abs(gaps).max() / len(units) for gaps in steps])
 
 
 def _log(p_values: Floats, statistics: Floats) -> Floats:

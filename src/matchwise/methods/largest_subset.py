@@ -63,7 +63,7 @@ class _Programme:
 
         self.candidates, self.ratio = candidates, ratio
         self.deadline = time.monotonic() + time_limit
-        self.size = candidates.is_target * 1.0
+        self.size = candidates.is_target.astype(np.float64)
         sides = np.where(candidates.is_target, ratio, -1.0)
         gaps = candidates.values.T * sides
         allowance = np.outer(tolerances * (1 - _SOLVER_NOISE), ratio * self.size)

@@ -30,12 +30,12 @@ def greedy_in_matrix(
             waiting, best = np.delete(waiting, turn), np.delete(best, turn)
             if np.isfinite(free[row, column]):
                 pairs.append((row, column))
-                ties += np.count_nonzero(free[row] == free[row, column]) > 1
+                ties += int(np.count_nonzero(free[row] == free[row, column]) > 1)
                 uses[column] += 1
                 free[row if uses[column] < capacity else slice(None), column] = np.inf
                 stale = best == column
                 best[stale] = free[waiting[stale]].argmin(axis=1)
-    return _neighbors(costs, *np.array(pairs, np.int64).reshape(-1, 2).T), int(ties)
+    return _neighbors(costs, *np.array(pairs, np.int64).reshape(-1, 2).T), ties
 
 
 def _neighbors(costs: Floats, rows: Ints, columns: Ints) -> Neighbors:

@@ -145,7 +145,7 @@ def tie_findings(space: Space, matches: Matches, decided: int | None = None) -> 
 
 def _matches_with_twins(space: Space, matches: Matches) -> int:
     sample = space.sample
-    columns = [sample.treated * 1.0, *space.embedding.columns]
+    columns = [sample.all_treated[sample.rows], *space.embedding.columns]
     groups = group_identical(columns, np.arange(len(sample)))
     return int(matches.use_counts[groups.counts[groups.of] > 1].sum())
 

@@ -160,7 +160,7 @@ def _with_caliper(space: Space, caliper: Caliper, seed: int) -> Space:
                 "Match on it with exact=."
             )
         name, values = variable.name, variable.values
-        slack = 4 * np.finfo(float).eps * max(map(abs, variable.bounds))
+        slack = 4 * float(np.finfo(float).eps) * max(map(abs, variable.bounds))
     else:
         if isinstance(caliper.on, Propensity):
             score = caliper.on.fit(space.sample, seed)
