@@ -13,7 +13,7 @@ from matchwise.diagnostics.pruning import without_targets
 from matchwise.display import Displayable
 from matchwise.effects.contrast import Contrast, effective_count
 from matchwise.effects.effect import Effect
-from matchwise.effects.estimate import _plan, effect_table
+from matchwise.effects.estimate import checked_plan, effect_table
 from matchwise.effects.inference import critical_value, two_sided
 from matchwise.effects.model_dependence import NO_DEPENDENCE, dependence_of
 from matchwise.effects.outcome import read_outcome
@@ -93,7 +93,7 @@ def feasible_split(
     """
     if bias_correction is not None and bias_correction is not False:
         require_choice("bias_correction (unless False)", bias_correction, ("curved", "linear"))
-    plan = _plan(design, bias_correction, None, level, "difference")
+    plan = checked_plan(design, bias_correction, None, level, "difference")
     split = default_split(design) if split is None else split
     good, why = well_matched(design, split), describe_split(split)
     if not good.any():
@@ -133,7 +133,7 @@ def feasible_split(
 
 def _part(design: Design, outcome: str, correction: object, level: float, prefix: str) -> _Part:
     values = read_outcome(design, outcome)
-    plan = _plan(design, correction, None, level, "difference")
+    plan = checked_plan(design, correction, None, level, "difference")
     effect, contrast = plan.run(values, design.matches)
     effect = replace(effect, estimand=prefix + design.target)
     if prefix == "NFS":

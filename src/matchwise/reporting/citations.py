@@ -23,6 +23,51 @@ WORKS = {
         "Abadie, A. and Imbens, G. W. (2011). Bias-corrected matching estimators for average "
         "treatment effects. Journal of Business & Economic Statistics 29(1).",
     ),
+    "abadie2012": Work(
+        "Abadie and Imbens 2012",
+        "Abadie, A. and Imbens, G. W. (2012). A martingale representation for matching estimators. "
+        "Journal of the American Statistical Association 107(498).",
+    ),
+    "abadie2016": Work(
+        "Abadie and Imbens 2016",
+        "Abadie, A. and Imbens, G. W. (2016). Matching on the estimated propensity score. "
+        "Econometrica 84(2).",
+    ),
+    "abadie2022": Work(
+        "Abadie and Spiess 2022",
+        "Abadie, A. and Spiess, J. (2022). Robust post-matching inference. "
+        "Journal of the American Statistical Association 117(538).",
+    ),
+    "armstrong2021": Work(
+        "Armstrong and Kolesár 2021",
+        "Armstrong, T. B. and Kolesár, M. (2021). Finite-sample optimal estimation and inference "
+        "on average treatment effects under unconfoundedness. Econometrica 89(3).",
+    ),
+    "bodory2016": Work(
+        "Bodory and others 2016",
+        "Bodory, H., Camponovo, L., Huber, M. and Lechner, M. (2016). A wild bootstrap algorithm "
+        "for propensity score matching estimators. Working paper, University of Fribourg.",
+    ),
+    "lin2013": Work(
+        "Lin 2013",
+        "Lin, W. (2013). Agnostic notes on regression adjustments to experimental data: "
+        "reexamining Freedman's critique. Annals of Applied Statistics 7(1).",
+    ),
+    "lin2023": Work(
+        "Lin, Ding and Han 2023",
+        "Lin, Z., Ding, P. and Han, F. (2023). Estimation based on nearest neighbor matching: "
+        "from density ratio to average treatment effect. Econometrica 91(6).",
+    ),
+    "otsu2017": Work(
+        "Otsu and Rai 2017",
+        "Otsu, T. and Rai, Y. (2017). Bootstrap inference of matching estimators for average "
+        "treatment effects. Journal of the American Statistical Association 112(520).",
+    ),
+    "rosenbaum2007": Work(
+        "Rosenbaum 2007",
+        "Rosenbaum, P. R. (2007). Sensitivity analysis for m-estimates, tests, and confidence "
+        "intervals in matched observational studies. Biometrics 63(2).",
+    ),
     "lalonde1986": Work(
         "LaLonde 1986",
         "LaLonde, R. J. (1986). Evaluating the econometric evaluations of training programs with "

@@ -8,6 +8,8 @@ from matchwise.reporting.blocks import View
 # The result's class name, and its view as "module.function" within this package.
 VIEWS = {
     "Design": "design.view",
+    "Effect": "effect.view",
+    "Effects": "effect.several_view",
     "Balance": "balance.view",
     "Savings": "savings.view",
     "Comparison": "compare.view",

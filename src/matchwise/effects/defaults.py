@@ -1,0 +1,39 @@
+"""The correction and the interval that suit a design."""
+
+import numpy as np
+
+from matchwise.effects.abadie_imbens import AbadieImbens
+from matchwise.effects.clustered import Clustered
+from matchwise.effects.correction import BiasCorrection, Kind
+from matchwise.effects.inference import Inference
+from matchwise.effects.robust import Robust
+from matchwise.effects.stratified import Stratified
+from matchwise.methods.design import Design
+
+
+def default_correction(design: Design, inference: Inference | None) -> BiasCorrection:
+    if inference is not None and inference.correction is not None:
+        return inference.correction
+    if not design.method.selects:
+        return False
+    return False if design.structure == "strata" and _is_exact(design) else "curved"
+
+
+def default_inference(design: Design, correction: Kind) -> Inference:
+    if design.structure == "strata":
+        return Stratified()
+    if design.structure == "sets":
+        return Clustered()
+    if correction == "none" and design.sample.weights is None:
+        return AbadieImbens()
+    return Robust()
+
+
+def _is_exact(design: Design) -> bool:
+    """Whether the units of each stratum agree in every covariate, leaving nothing to correct."""
+    used = np.flatnonzero(design.matches.weights)
+    stratum = design.matches.sets()[used]
+    example = np.empty(stratum.max() + 1, np.int64)
+    example[stratum] = used
+    variables = design.sample.covariates.variables
+    return all((v.values[used] == v.values[example[stratum]]).all() for v in variables)

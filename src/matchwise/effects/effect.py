@@ -1,0 +1,130 @@
+"""The results of estimation."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from matchwise.display import Displayable, draw
+from matchwise.effects.correction import Kind
+from matchwise.errors import MatchwiseError
+from matchwise.findings import Finding
+from matchwise.tables.frames import Frame, listing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Scale = Literal["difference", "ratio"]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Effect(Displayable):
+    """The effect of the treatment on one outcome.
+
+    Parameters
+    ----------
+    estimand
+        Whose effect it is: ``"ATT"``, ``"Feasible ATT"`` when some treated have no match, and so on.
+    std_error, interval, p_value
+        NaN when they cannot be estimated; a finding then says why. The p-value is two-sided. For
+        a ratio, the interval is symmetric in logarithms.
+    inference
+        The kind of standard error, in words.
+    bias_correction
+        ``"curved"``, ``"linear"``, ``"cross-fitted"`` or ``"none"``.
+    mean_treated, mean_control
+        The mean outcome of the units that the estimand is about, with treatment and without.
+    units, units_total
+        How many units the estimate is about, and how many the estimand asked for.
+    details
+        What is particular to the inference, such as the worst-case bias.
+    placebos
+        The same analysis of outcomes that the treatment cannot have changed.
+    """
+
+    outcome: str
+    estimand: str
+    estimate: float
+    std_error: float
+    interval: tuple[float, float]
+    p_value: float
+    level: float
+    inference: str
+    degrees_of_freedom: float
+    bias_correction: Kind
+    scale: Scale
+    is_binary: bool
+    mean_treated: float
+    mean_control: float
+    units: int
+    units_total: int
+    subgroup: str | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    placebos: tuple["Effect", ...] = ()
+    findings: tuple[Finding, ...] = ()
+    works: tuple[str, ...] = field(default=(), repr=False)
+    tables: Mapping[str, Callable[[], Frame]] = field(default_factory=dict, repr=False)
+
+    @property
+    def blocks(self) -> Frame:
+        """The effect within each stratum, for designs that have strata."""
+        return self._table("blocks", "a design with several strata")
+
+    @property
+    def coefficients(self) -> Frame:
+        """Every coefficient of the regression."""
+        return self._table("coefficients", "Regression or Lin inference on one sample")
+
+    @property
+    def curve(self) -> Frame:
+        """The interval under weaker and stronger assumptions."""
+        return self._table("curve", "Honest or Rosenbaum inference")
+
+    def plot(self) -> "Figure":
+        """Draw the curve if there is one, and otherwise the intervals."""
+        return draw("effect.curve" if "curve" in self.tables else "effect.intervals", self)
+
+    def _table(self, name: str, needs: str) -> Frame:
+        if name not in self.tables:
+            raise MatchwiseError(f"This effect has no {name}, which comes with {needs}.")
+        return self.tables[name]()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Effects(Displayable):
+    """Effects on several outcomes, or in several subgroups.
+
+    Iterate over it, or index it by position, outcome, subgroup, or a pair of the last two.
+
+    Parameters
+    ----------
+    table
+        A row for each effect. ``p_holm`` is the p-value adjusted for testing them all.
+    heterogeneity
+        For each outcome, the p-value of a test that the subgroups' effects are equal.
+    """
+
+    effects: tuple[Effect, ...]
+    table: Frame = field(repr=False)
+    by: str | None = None
+    heterogeneity: Mapping[str, float] = field(default_factory=dict)
+    placebos: tuple[Effect, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+    def __iter__(self) -> Iterator[Effect]:
+        return iter(self.effects)
+
+    def __len__(self) -> int:
+        return len(self.effects)
+
+    def __getitem__(self, key: int | str | tuple[str, str]) -> Effect:
+        if isinstance(key, int):
+            return self.effects[key]
+        names = [(effect.outcome, effect.subgroup) for effect in self]
+        found = [e for e, name in zip(self, names, strict=True) if key == name or key in name]
+        if len(found) != 1:
+            choices = names if self.by else [outcome for outcome, _ in names]
+            raise MatchwiseError(f"{key!r} does not name one effect. Use {listing(choices)}.")
+        return found[0]
+
+    def plot(self) -> "Figure":
+        return draw("effect.intervals", self)

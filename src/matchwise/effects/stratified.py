@@ -1,0 +1,79 @@
+"""Errors for designs that compare whole strata, and the effect within each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from matchwise.arrays import Floats
+from matchwise.effects.contrast import Contrast
+from matchwise.effects.correction import SATURATED, Kind
+from matchwise.effects.inference import Inference, Inferred
+from matchwise.effects.robust import with_local_noise
+from matchwise.methods.design import Design
+
+
+@dataclass(frozen=True)
+class Stratified(Inference):
+    """Neyman's variance within each stratum, plus the variation of effects between strata.
+
+    Without matching this is the HC2 error of the difference in means.
+    """
+
+    def check(self, design: Design, correction: Kind) -> None:
+        if design.structure != "strata":
+            raise self.refusal("needs the strata of Exact, Coarsened, Subclass or Unmatched")
+
+    def infer(self, contrast: Contrast, level: float) -> Inferred:
+        noise, count = _noise(contrast), len(contrast.targets)
+        variance = contrast.population_variance(contrast.outcome_weights, noise)
+        is_single = len(np.unique(contrast.matches.source // 2)) == 1
+        return Inferred(
+            description="robust to unequal variances (HC2)" if is_single else "stratified",
+            variance=variance * count / max(count - 1, 1),
+            degrees_of_freedom=max(contrast.degrees_of_freedom - 1, 1),
+            tables={} if is_single else {"blocks": lambda: _blocks(contrast)},
+        )
+
+
+def _within_cells(contrast: Contrast, values: Floats) -> Floats:
+    """Squared deviations from the mean of a unit's stratum and arm, unbiased for its variance."""
+    matches = contrast.matches
+    size = matches.by_unit(matches.group_size)
+    mean = matches.by_unit(matches.sum_by_group(values)) / np.maximum(size, 1)
+    return (values - mean) ** 2 * size / np.where(size > 1, size - 1, np.nan)
+
+
+def _noise(contrast: Contrast) -> Floats:
+    fit, weights = contrast.correction, contrast.outcome_weights
+    noise = _within_cells(contrast, fit.held_out_residuals)
+    alone = np.isnan(noise)
+    noise[alone] = fit.held_out_residuals[alone] ** 2
+    matters = np.abs(contrast.unseen(weights)) > 1e-12 * weights**2
+    unmodelled = (fit.leverage >= SATURATED) | (alone & (fit.kind == "none"))
+    return with_local_noise(contrast, noise, matters & unmodelled)
+
+
+def _blocks(contrast: Contrast) -> pl.DataFrame:
+    """Each stratum's effect. Their mean, weighted by ``share``, is the estimate."""
+    matches, fit, targets = contrast.matches, contrast.correction, contrast.targets
+    used = np.flatnonzero(matches.weights)
+    labels, block = np.unique(contrast.design.matches.sets()[used], return_inverse=True)
+    of_target, treated = block[matches.is_target[used]], contrast.design.sample.treated[used]
+    mass = np.bincount(of_target, matches.mass[targets])
+    effects = np.bincount(of_target, matches.mass[targets] * contrast.unit_effects) / mass
+    residuals = np.where(matches.donor_weight > 0, fit.held_out_residuals, 0)
+    residuals += np.where(matches.donor_weight > 0, 0, contrast.outcome.values - fit.predicted)
+    noise = (matches.weights**2 * _within_cells(contrast, residuals))[used]
+    errors = np.sqrt(np.bincount(block, noise)) / mass
+    unit = contrast.outcome.unit
+    return pl.DataFrame(
+        {
+            "set": labels,
+            "treated": np.bincount(block[treated]),
+            "controls": np.bincount(block[~treated]),
+            "share": mass / contrast.total,
+            "estimate": unit * effects,
+            "std_error": unit * np.where(errors > 1e-12, errors, np.nan),
+        }
+    ).fill_nan(None)

@@ -1,0 +1,53 @@
+"""Estimates with their intervals."""
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from matchwise.effects.effect import Effect, Effects
+from matchwise.reporting.plots.style import AFTER, GUIDE, LEGEND, TREATED, literal, new_figure
+from matchwise.tables.frames import to_polars
+
+_MOST_PANELS = 12
+
+
+def intervals(result: Effect | Effects) -> Figure:
+    """A panel for each outcome, as their units may differ, with a row for each subgroup."""
+    effects = [*(result.effects if isinstance(result, Effects) else [result]), *result.placebos]
+    outcomes = list(dict.fromkeys(effect.outcome for effect in effects))[:_MOST_PANELS]
+    panels = [[effect for effect in effects if effect.outcome == name] for name in outcomes]
+    heights = [len(panel) for panel in panels]
+    figure, grid = new_figure(
+        len(panels),
+        height=0.4 + sum(0.6 + 0.3 * rows for rows in heights),
+        squeeze=False,
+        height_ratios=heights,
+    )
+    for axes, panel in zip(grid[:, 0], panels, strict=True):
+        axes.axvline(1 if panel[0].scale == "ratio" else 0, color=GUIDE, linewidth=0.8)
+        for row, effect in enumerate(panel):
+            axes.plot(effect.interval, [row, row], color=AFTER, linewidth=2)
+            axes.plot(effect.estimate, row, "o", color=AFTER)
+        axes.set_yticks(range(len(panel)), [literal(e.subgroup or e.estimand) for e in panel])
+        axes.set_ylim(len(panel) - 0.5, -0.5)
+        axes.xaxis.set_major_locator(MaxNLocator(7))
+        title = literal(panel[0].outcome) + " (placebo)" * (panel[0] in result.placebos)
+        axes.set_title(title, loc="left", fontsize=10)
+    kind = effects[0].scale.capitalize()
+    grid[-1, 0].set_xlabel(f"{kind}, with {100 * effects[0].level:g}% interval")
+    return figure
+
+
+def curve(effect: Effect) -> Figure:
+    table = to_polars(effect.curve)
+    is_honest = "lipschitz" in table.columns
+    name = "lipschitz" if is_honest else "gamma"
+    figure, axes = new_figure()
+    label = f"{100 * effect.level:g}% interval"
+    axes.fill_between(*table[name, "lower", "upper"], color=AFTER, alpha=0.2, lw=0, label=label)
+    axes.plot(*table[name, "estimate"], color=AFTER, label="Estimate")
+    axes.axhline(0, color=GUIDE, linewidth=0.8)
+    axes.axvline(effect.details[name], color=TREATED, linestyle="--", label="Assumed")
+    axes.set_xlabel("Lipschitz constant" if is_honest else "Hidden bias in the odds (gamma)")
+    axes.set_ylabel(f"Effect on {literal(effect.outcome)}")
+    axes.legend(**LEGEND)
+    return figure
