@@ -61,7 +61,7 @@ class _Judge:
     def body(self) -> list[Row]:
         """Rows that show what the data look like."""
         rows = list(self.grid.rows(self.start, self.start + 60).values()) or [*self.rows.values()]
-        return rows[: (len(rows) + 1) // 2]
+        return rows[: (len(rows) + 2) // 3]
 
     @cached_property
     def kinds(self) -> dict[int, Kind]:

@@ -36,16 +36,23 @@ def find_header(grid: Grid, options: ReadOptions) -> Header:
         raise MatchwiseError(f"Row {start + 1:,}, given as header_row, is blank or past the end.")
     if not rows:
         raise MatchwiseError(f"Its first {2 * MAX_TITLE_ROWS} rows are empty. Export it again.")
-    lower_half = list(rows.values())[len(rows) // 2 :]
-    judge = _Judge(column_kinds(lower_half[-30:], options.na_values), options.na_values)
-    row = start if options.header_row is not None or len(rows) == 1 else _choose(rows, judge)
-    row = row if row in rows else min(rows)
+    judge = _Judge(_kinds(list(rows.values()), options.na_values), options.na_values)
+    row = min(rows) if options.header_row is not None or len(rows) == 1 else _choose(rows, judge)
     names = rows[row]
     if (upper := rows.get(row - 1)) and judge.named(upper) > 1 and not _is_note(upper):
         # A name merged over two rows of a sheet stands in the upper one.
         names = tuple(name or above for name, above in zip(names, upper, strict=True))
     has_units = row + 1 in rows and judge.is_units(rows[row + 1])
     return Header(row, rows[row], _distinct(names), row + 1 + has_units)
+
+
+def _kinds(rows: list[Row], na_values: Sequence[str]) -> dict[int, Kind]:
+    """Judge by rows that are surely data: well below the first of the fullest rows."""
+    fullest = max(rows, key=lambda row: sum(map(bool, row)))
+    below = rows[rows.index(fullest) + 1 :] or rows
+    sample = below if len(below) < 10 else below[len(below) // 2 :][:30]
+    empty: dict[int, Kind] = {position: "gap" for position, cell in enumerate(fullest) if cell}
+    return empty | column_kinds(sample, na_values)
 
 
 @dataclass(frozen=True)
@@ -79,9 +86,7 @@ class _Judge:
         tally, cells = self.tally(row), [cell for cell in row if cell]
         if len(set(cells)) < len(cells) or tally["gap"] > (not row[min(self.kinds)]):
             return False
-        if tally["alike"]:
-            return tally["unlike"] > 0 and _names_periods(row)
-        return tally["unlike"] > 0 and not self.is_units(row)
+        return tally["unlike"] > 0 and (not tally["alike"] or _names_periods(row))
 
     def is_units(self, row: Row) -> bool:
         cells = [cell for cell in row if kind_of(cell) != "gap"]
@@ -101,19 +106,18 @@ def _choose(rows: Mapping[int, Row], judge: _Judge) -> int:
                 continue
             if not (is_open and _names_periods(row)):
                 break
-        if best is None:
+        if best is None or (is_open and judge.named(row) > judge.named(rows[best])):
             best = place
-            continue
-        gain = judge.named(row) - judge.named(rows[best])
-        stands_out = judge.tally(row)["unlike"] > 1 or is_open or place - best > 1
-        if (gain > 0 and is_open) or (judge.is_heading(row) and gain >= 0 and stands_out):
-            best = place
-        elif not is_open and gain >= 0 and judge.tally(row)["alike"]:
+        elif judge.is_heading(row) and not judge.is_units(row):
+            # Directly under a sound header, a row of words is more likely dirty data.
+            if is_open or place - 1 not in rows or not judge.is_heading(rows[best]):
+                best = place
+        elif not is_open and judge.tally(row)["alike"] and not judge.is_narrow(row):
             break
-    if best is None:
+    if best is None or (judge.is_narrow(rows[best]) and not judge.is_heading(rows[best])):
         raise MatchwiseError(
-            f"Row {min(rows) + 1:,} looks like data, and no row of column names comes before it. "
-            "Add one, or say which row holds the names with header_row (--header-row)."
+            "No row above the data names all the columns. Add one, or say which row holds the "
+            "names with header_row (--header-row)."
         )
     return best
 
@@ -135,7 +139,8 @@ def _names_periods(row: Row) -> bool:
 
 def _distinct(names: Row) -> Row:
     """Number every use of a repeated name, so that asking for it cannot pick one by chance."""
-    names = tuple(" ".join(name.split()) for name in names)
+    # polars would take "*" and "^a$" for patterns, so such columns count as unnamed.
+    names = tuple(re.sub(r"^(\*|\^.*\$)$", "", " ".join(name.split())) for name in names)
     uses, seen = Counter(names), Counter[str]()
     result: list[str] = []
     for name in names:

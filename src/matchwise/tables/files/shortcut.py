@@ -111,7 +111,7 @@ def _step(cells: pl.Expr, dtype: pl.DataType) -> tuple[pl.Expr, pl.Expr]:
         return cells.cast(dtype), cells.is_between(pl.lit("00"), pl.lit("0:"))
     if dtype == pl.Date:
         return cells.str.to_date("%Y-%m-%d"), pl.lit(False)
-    return cells, cells.str.contains("\n", literal=True)
+    return cells, cells.str.contains("\n", literal=True) | cells.str.contains("\r", literal=True)
 
 
 def _is_in_range(column: pl.Series) -> bool:
