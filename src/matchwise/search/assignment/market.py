@@ -13,7 +13,7 @@ from matchwise.arrays import Ints
 from matchwise.search.assignment.costs import NEVER
 from matchwise.search.compiled import subroutine
 
-_SHORTLIST, _LONGEST_SHORTLIST = 22, 1024
+_SHORTLIST = 22
 
 
 class Market(NamedTuple):
@@ -37,7 +37,7 @@ class Market(NamedTuple):
 
 
 def open_market(
-    count: Ints, capacity: Ints, floor: Ints, step: int, longest_shortlist: int = _LONGEST_SHORTLIST
+    count: Ints, capacity: Ints, floor: Ints, step: int, longest_shortlist: int
 ) -> Market:
     """A market with every price at 0 and every shortlist yet to be made."""
     start = offsets(np.minimum(_SHORTLIST + 2 * capacity, longest_shortlist))

@@ -1,19 +1,18 @@
 """Optimal and full matching, each put to the solver as a choice of floors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from matchwise.arrays import Floats, Ints
-from matchwise.search.assignment.line import is_line, match_on_line
+from matchwise.search.assignment.line.cover import cover_line
+from matchwise.search.assignment.line.layout import Line, is_line, line_up
+from matchwise.search.assignment.line.pairs import pair_on_line
 from matchwise.search.assignment.market import open_market
 from matchwise.search.assignment.network import Network, network_of_matrix, network_of_points
 from matchwise.search.assignment.offers import reprice
-from matchwise.search.assignment.solver import solve
+from matchwise.search.assignment.solver import Progress, solve, stage
 from matchwise.search.problem import Limits, Units
-
-Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,8 +68,8 @@ def optimal(problem: Points | Matrix, k: int, progress: Progress = lambda _: Non
     Among such matchings, this one has the least total distance.
     """
     k = min(k, problem.shape[1])
-    if isinstance(problem, Points) and is_line(problem.pool):
-        return _pairs(problem, *match_on_line(problem.queries, problem.pool, k, problem.limits))
+    if line := _line(problem, k):
+        return _pairs(problem, *pair_on_line(line))
     network = problem.network(k)
     queries, pool = (side.nodes for side in network.sides)
     strata = np.concatenate([side.roots for side in network.sides])
@@ -83,7 +82,7 @@ def optimal(problem: Points | Matrix, k: int, progress: Progress = lambda _: Non
     served = np.minimum(supply // np.maximum(demand, 1), k)[strata]
     floor = -network.longest_path * np.concatenate([served[queries], k - served[pool]])
     capacity = np.concatenate([k * network.count[queries], network.count[pool]])
-    market = open_market(network.count, capacity, floor, network.longest_path)
+    market = open_market(network.count, capacity, floor, network.longest_path, len(capacity))
     query, donor = solve(network.sides, market, progress)
     return _pairs(problem, *network.units(query, donor))
 
@@ -95,12 +94,14 @@ def full(problem: Points | Matrix, progress: Progress = lambda _: None) -> Pairs
     less its own, and the best cover is the matching that saves most. No cost is zero, so the
     cover has no spare pair, and falls into disjoint stars.
     """
+    if line := _line(problem, 1):
+        return _pairs(problem, *cover_line(line))
     network = problem.network(1)
     count = network.count
-    nearest, cost = _nearest_partners(network)
-    market = open_market(count, count, -cost, network.longest_path)
+    nearest, cost = _nearest_partners(network, stage(progress, 0, 0.5))
+    market = open_market(count, count, -cost, network.longest_path, len(count))
     market.price[:] = -cost
-    query, donor = solve(network.sides, market, progress)
+    query, donor = solve(network.sides, market, stage(progress, 0.5, 1))
     unmatched = count - np.bincount(np.concatenate([query, donor]), minlength=len(count))
     alone = np.repeat(np.arange(len(count)), unmatched * (cost > 0))
     query = np.concatenate([query, np.minimum(alone, nearest[alone])])
@@ -108,13 +109,19 @@ def full(problem: Points | Matrix, progress: Progress = lambda _: None) -> Pairs
     return _pairs(problem, *network.units(query, donor))
 
 
-def _nearest_partners(network: Network) -> tuple[Ints, Ints]:
+def _line(problem: Points | Matrix, k: int) -> Line | None:
+    if isinstance(problem, Points) and is_line(problem.pool):
+        return line_up(problem.queries, problem.pool, k, problem.limits)
+    return None
+
+
+def _nearest_partners(network: Network, progress: Progress) -> tuple[Ints, Ints]:
     """Each node's cheapest partner and its cost, which is 0 if it has none."""
     count, longest = network.count, network.longest_path
     market = open_market(count, count, np.full(len(count), -longest), longest, longest_shortlist=1)
-    for side in network.sides:
+    for half, side in enumerate(network.sides):
         market.price[:] = 0
-        reprice(side, market, side.nodes)
+        reprice(side, market, side.nodes, stage(progress, half / 2, (half + 1) / 2))
     return market.offered, market.cost * market.size
 
 

@@ -13,19 +13,11 @@ from matchwise.search.problem import Limits, Units
 
 
 @dataclass(frozen=True, slots=True)
-class Network:
-    """Nodes are the queries' groups and then the pool's, and ``count`` is their sizes.
+class Nodes:
+    """The ``count`` of each node's units, and the units node by node, as rows of their side."""
 
-    ``members`` lists the nodes' units, node by node, each by its row in its own side.
-    """
-
-    sides: tuple[Side, Side]
     count: Ints
     members: Ints
-
-    @property
-    def longest_path(self) -> int:
-        return self.sides[0].costs.grid.longest_path
 
     def units(self, query: Ints, donor: Ints) -> tuple[Ints, Ints]:
         """Turn pairs of nodes, in any order, into pairs of rows. A node's units take turns."""
@@ -40,13 +32,24 @@ class Network:
         return self.members[offsets(self.count)[nodes] + turn % self.count[nodes]]
 
 
+@dataclass(frozen=True, slots=True)
+class Network(Nodes):
+    """The queries' nodes and then the pool's, ready for searching from either side."""
+
+    sides: tuple[Side, Side]
+
+    @property
+    def longest_path(self) -> int:
+        return self.sides[0].costs.grid.longest_path
+
+
 def network_of_points(queries: Units, pool: Units, limits: Limits, rounds: int) -> Network:
     groups = [_identical(queries), _identical(pool)]
     queries, pool = queries.take(groups[0].first), pool.take(groups[1].first)
     return Network(
-        both_sides(queries, pool, limits, between_points(queries, pool, limits, rounds)),
         np.concatenate([side.counts for side in groups]),
         np.concatenate([np.argsort(side.of, kind="stable") for side in groups]),
+        both_sides(queries, pool, limits, between_points(queries, pool, limits, rounds)),
     )
 
 
@@ -54,9 +57,9 @@ def network_of_matrix(matrix: Floats, rounds: int) -> Network:
     # With every unit at one point, the trees rule out partners by their price alone.
     queries, pool = (Units(np.zeros((size, 1))) for size in matrix.shape)
     return Network(
-        both_sides(queries, pool, Limits(), from_matrix(matrix, queries, pool, rounds)),
         np.ones(sum(matrix.shape), np.int64),
         np.concatenate([np.arange(size) for size in matrix.shape]),
+        both_sides(queries, pool, Limits(), from_matrix(matrix, queries, pool, rounds)),
     )
 
 

@@ -4,6 +4,7 @@ The other side's k-d tree rules out most of them in float32, from the lowest pri
 It works from a survey of the prices, which stays safe for as long as they only rise.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -95,11 +96,11 @@ def survey(side: Side, price: Ints) -> None:
         side.lowest[branch] = lowest
 
 
-def reprice(side: Side, market: Market, nodes: Ints) -> int:
+def reprice(side: Side, market: Market, nodes: Ints, progress: Callable[[float], None]) -> int:
     """Give unmatched ``nodes`` fresh shortlists and their least valid prices. Return the work."""
     survey(side, market.price)
-    parts = spans(len(nodes), 100)
-    return sum(in_parallel(lambda part: _reprice(side, market, nodes[part]), parts))
+    parts = spans(len(nodes), 100, per_thread=50)
+    return sum(in_parallel(lambda part: _reprice(side, market, nodes[part]), parts, progress))
 
 
 @lean_kernel

@@ -94,7 +94,7 @@ def _augment(side: Side, market: Market, flow: Flow, state: Scratch, source: int
         size = heap.drop_first(keys, items, size)
         work += 16
         if 0 <= item < nodes:
-            if now != label[item]:
+            if price[item] == NEVER:
                 continue
             # An endless price hides a finished node from every later scan and search.
             state.saved_price[item], price[item] = price[item], NEVER
@@ -133,11 +133,15 @@ def _augment(side: Side, market: Market, flow: Flow, state: Scratch, source: int
                 state.labelled[labelled] = other
                 labelled += 1
             label[other], parent[other] = reached, node
-            size = heap.push(keys, items, size, 2 * reached, other)
             if flow.load[other] < market.capacity[other]:
                 takes = reached + max(0, floor_of(market, other, flow.load[other]) - price[other])
                 if takes < length:
                     length, end = takes, other
+            elif flow.degree[other] == 1 and flow.partner[flow.start[other]] == node:
+                # The node's own matches lead nowhere new, and it may have thousands.
+                state.saved_price[other], price[other] = price[other], NEVER
+                continue
+            size = heap.push(keys, items, size, 2 * reached, other)
         if base + bound < length:
             size = heap.push(keys, items, size, 2 * max(now, base + bound) + 1, ~node)
 

@@ -13,47 +13,57 @@ from matchwise.search.assignment.paths import Flow, empty_flow, scratch, settle
 
 # Paths may take this many times the work of the first shortlists, and a little more.
 _PATIENCE, _GRACE = 2, 1e7
+# Every bid looks at every seat of its node, whereas one path can move them all.
+_WORK_OF_A_SEAT = 200
+
+Progress = Callable[[float], None]
 
 
-def solve(
-    sides: tuple[Side, Side], market: Market, progress: Callable[[float], None]
-) -> tuple[Ints, Ints]:
+def stage(progress: Progress, start: float, stop: float) -> Progress:
+    return lambda share: progress(start + share * (stop - start))
+
+
+def solve(sides: tuple[Side, Side], market: Market, progress: Progress) -> tuple[Ints, Ints]:
     """Return the query node and the pool node of every match."""
-    queries, pool = (side.nodes for side in sides)
-    # A bid looks at every seat of a node, whereas one path can move them all.
-    few_seats = np.square(market.capacity, dtype=float).sum() < 20 * len(queries) * len(pool)
-    flow = _by_paths(sides, market, few_seats, progress)
+    allowance = _GRACE + _WORK_OF_A_SEAT * np.square(market.capacity, dtype=float).sum()
+    flow = _by_paths(sides, market, allowance, stage(progress, 0, 0.6))
     if flow is None:
-        estimate_prices(sides, market, progress)
-        flow = _by_paths(sides, market, False, lambda _: None)
+        estimate_prices(sides, market, stage(progress, 0.6, 0.9))
+        flow = _by_paths(sides, market, np.inf, stage(progress, 0.9, 1))
         assert flow is not None
     progress(1.0)
+    queries = sides[0].nodes
     node = np.repeat(queries, flow.degree[queries])
     entry = flow.start[node] + np.arange(len(node)) - np.searchsorted(node, node)
     return np.repeat(node, flow.amount[entry]), np.repeat(flow.partner[entry], flow.amount[entry])
 
 
 def _by_paths(
-    sides: tuple[Side, Side], market: Market, may_give_up: bool, progress: Callable[[float], None]
+    sides: tuple[Side, Side], market: Market, allowance: float, progress: Progress
 ) -> Flow | None:
-    """Satisfy the queries and then the pool, starting from the pool's prices and no matches."""
+    """Satisfy the queries and then the pool, starting from the pool's prices and no matches.
+
+    Give up once the work exceeds what patience and ``allowance`` permit.
+    """
     flow, state = empty_flow(market), scratch(market)
     effort = work = 0
-    for side in sides:
-        # The last side's prices have fallen, which voids its place on any shortlist.
+    for side, start in zip(sides, (0, 0.5), strict=True):
+        # Shortlists hold only while the prices on them rise, and those of the last pass fell.
         market.size[:], market.bound[:] = 0, -NEVER
         sources = side.nodes
         if side is sides[1]:
             sources = sources[market.price[sources] > market.floor[sources]]
-        effort += reprice(side, market, sources[flow.load[sources] == 0])
+        effort += reprice(
+            side, market, sources[flow.load[sources] == 0], stage(progress, start, start + 0.3)
+        )
         sources = shuffled(sources[flow.load[sources] < market.capacity[sources]])
         done = 0
         while done < len(sources):
-            if may_give_up and work > _PATIENCE * effort + _GRACE:
+            if work > _PATIENCE * effort + allowance:
                 return None
             survey(side, market.price)
             budget = side.work_between_surveys
             more, spent = settle(side, market, flow, state, sources[done:], budget)
             done, work = done + more, work + spent
-            progress(done / len(sources))
+            progress(start + 0.3 + 0.2 * done / len(sources))
     return flow

@@ -11,6 +11,7 @@ import numpy as np
 from matchwise.arrays import Bools, Ints
 from matchwise.search.assignment import heap
 from matchwise.search.assignment.costs import Grid, blurred
+from matchwise.search.assignment.line.layout import Line
 from matchwise.search.assignment.market import offsets
 from matchwise.search.compiled import lean_kernel, subroutine
 
@@ -28,26 +29,21 @@ class _Slopes(NamedTuple):
 _LEAST, _GREATEST = 0, 1
 
 
-def choose_seats(turn: Ints, donors: Bools, position: Ints, last: Ints, grid: Grid) -> Bools:
-    """Mark a seat for each donor: as many of the first ``turn`` as can be, and so on, cheaply.
-
-    Arrays follow the line. ``turn`` is -1 for the pool, and ``last`` is the last place in reach.
-    """
+def choose_seats(line: Line, donors: Bools) -> Bools:
+    """Mark the cheapest seats for ``donors``, with as many as can be of each turn in turn."""
+    turn, last = line.turn, line.last
     passed = offsets(donors)
     fewest = passed[np.searchsorted(last, np.arange(len(last)), side="right")]
-    room = 2 * len(turn)
-    low, high = (
-        _Slopes(
-            *np.empty((2, 2, room), np.int64),
-            np.zeros(2, np.int64),
-            np.empty(room, np.int64),
-            np.zeros(1, np.int64),
-        )
-        for _ in range(2)
-    )
+    low, high = _no_slopes(2 * len(turn)), _no_slopes(len(turn))
     filled = np.zeros(len(turn), bool)
-    _sweep(turn, position, passed[1:], fewest, passed[last + 1], grid, low, high, filled)
+    _sweep(turn, line.position, passed[1:], fewest, passed[last + 1], line.grid, low, high, filled)
     return filled
+
+
+def _no_slopes(room: int) -> _Slopes:
+    keys, entries = np.empty((2, 2, room), np.int64)
+    sizes, made = np.zeros(2, np.int64), np.zeros(1, np.int64)
+    return _Slopes(keys, entries, sizes, np.empty(room, np.int64), made)
 
 
 @lean_kernel
