@@ -45,7 +45,7 @@ def test_titles_are_left_out(read, above):
         "\n(3 rows affected)\n",
         "\nAll readings were checked by the north office\n",
         "```\n",
-        "\x1a",
+        "\n" * 99 + "\x1a",
     ],
     ids=lambda text: text[:20],
 )

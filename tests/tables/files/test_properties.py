@@ -86,7 +86,7 @@ def saved_untidily(table, rng):
     if rng.random() < 0.2:
         body.insert(rng.randrange(len(body)), [])
     rows = [*(rng.choice(TITLES) if rng.random() < 0.5 else []), list(table), *body]
-    if rng.random() < 0.3:
+    if rng.random() < 0.3 and next(iter(table)) == "id":
         sums = [
             spell(round(sum(filter(None, values)), 3)) if name[:2] in ("co", "am") else ""
             for name, values in table.items()

@@ -15,7 +15,7 @@ from matchwise.tables.options import ReadOptions
 MAX_RAGGED_ROWS = 20_000
 MAX_ROW_BYTES = 2**20
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _ENCODING_SAMPLE = 32 * 10**6
 _SEPARATORS = [",", ";", "\t", "|"]
 _ASK_ENCODING = "name its encoding, as in encoding='cp1250' (--encoding cp1250)"
@@ -46,20 +46,23 @@ def usual_decimal(separator: str) -> str | None:
 
 
 def _as_utf8(data: bytes, encoding: str | None) -> bytes:
-    from charset_normalizer import from_bytes
+    from chardet import detect
 
+    encoding = (
+        encoding
+        or detect(data, max_bytes=_ENCODING_SAMPLE, include_encodings=_ENCODINGS)["encoding"]
+    )
     if encoding is None:
-        is_long = len(data) > _ENCODING_SAMPLE
-        sample = data[: data.rfind(b"\n", 0, _ENCODING_SAMPLE)] if is_long else data
-        match = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-        if match is None:
-            raise MatchwiseError(
-                "It is not UTF-8, UTF-16 or Western Windows text, nor an Excel, Parquet, Stata, "
-                f"SPSS or SAS file. If it is text, {_ASK_ENCODING}."
-            )
-        encoding = match.encoding
+        raise MatchwiseError(
+            "It is not plain text, nor an Excel, Parquet, Stata, SPSS or SAS file. "
+            f"If it is text after all, {_ASK_ENCODING}."
+        )
     try:
-        return data if encoding in ("ascii", "utf_8") else data.decode(encoding).encode()
+        return (
+            data
+            if encoding.lower() in ("ascii", "utf-8", "utf-8-sig")
+            else data.decode(encoding).encode()
+        )
     except (LookupError, UnicodeError) as error:
         raise MatchwiseError(f"It cannot be decoded ({error}). Please {_ASK_ENCODING}.") from error
 

@@ -13,7 +13,7 @@ from matchwise.tables.files.words import tidy_ids
 from matchwise.tables.options import ReadOptions
 from matchwise.tables.spellings.numbers import EXACT_DIGITS
 
-PROGRAMS = {"dta": "Stata", "sav": "SPSS", "por": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}
+PROGRAMS = {"dta": "Stata", "sav": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}
 
 _BYTES_A_CELL = 50
 

@@ -14,7 +14,7 @@ from matchwise import memory
 from matchwise.errors import MatchwiseError
 from matchwise.tables.frames import listing
 
-Format = Literal["text", "workbook", "parquet", "dta", "sav", "por", "sas7bdat", "xport"]
+Format = Literal["text", "workbook", "parquet", "dta", "sav", "sas7bdat", "xport"]
 
 MAX_BYTES = 20 * 10**9
 MAX_EXPANSION = 200
@@ -31,7 +31,7 @@ _SIGNATURES: dict[bytes, Format] = {
     b"HEADER RECORD*******LIB": "xport",
 }
 # Formats that have no signature, or none in their older versions.
-_SUFFIXES: dict[str, Format] = {".dta": "dta", ".por": "por", ".sas7bdat": "sas7bdat"}
+_SUFFIXES: dict[str, Format] = {".dta": "dta", ".sas7bdat": "sas7bdat"}
 _FOREIGN = {".rds", ".rda", ".rdata", ".json", ".jsonl", ".xml", ".html", ".pdf", ".pkl"}
 _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
 
