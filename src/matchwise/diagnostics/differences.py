@@ -13,8 +13,7 @@ from matchwise.diagnostics.weighting import Arm, Links, Weighting
 from matchwise.methods.balance_tests import paired_p_value
 from matchwise.tables.covariates import Variable
 
-# Means, or values, this close relative to their size differ by rounding alone.
-_ROUNDING = 1e-13
+_EPS = np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +67,8 @@ def differences(variable: Variable, weightings: Sequence[Weighting]) -> list[Dif
     found = []
     for weighting in weightings:
         (mean_1, variance_1), (mean_0, variance_0) = map(scaled.moments, weighting.arms)
-        gap = np.where(abs(mean_1 - mean_0) <= _ROUNDING * (mean_1 + mean_0), 0, mean_1 - mean_0)
+        size = abs(mean_1) + abs(mean_0) + np.sqrt(np.nan_to_num(np.fmax(variance_1, variance_0)))
+        gap = np.where(abs(mean_1 - mean_0) <= scaled.rounding * size, 0, mean_1 - mean_0)
         if (links := weighting.links) is None:
             p_value = _welch(gap, variance_1, variance_0, weighting)
         else:
@@ -80,37 +80,45 @@ def differences(variable: Variable, weightings: Sequence[Weighting]) -> list[Dif
             largest, average = between.max(keepdims=True), between.mean(keepdims=True)
         with np.errstate(divide="ignore", invalid="ignore"):
             ratio = np.where(variance_0 > 0, variance_1 / variance_0, np.nan)
-        means = (scaled.low + scaled.width * mean for mean in (mean_1, mean_0))
+        means = (scaled.origin + scaled.width * mean for mean in (mean_1, mean_0))
         found.append(Difference(*means, gap * scaled.width, ratio, p_value, largest, average))
     return found
 
 
 def distinct_steps(values: Floats) -> tuple[Ints, Ints]:
     """The order that sorts ``values``, and the last place in it of each distinct value."""
-    order = np.argsort(values)
+    # Sorting is several times quicker than argsort, so row numbers ride in the values' last bits.
+    last_bits = (1 << len(values).bit_length()) - 1
+    keys = (values - values.min()).view(np.int64) & ~last_bits | np.arange(len(values))
+    order = np.sort(keys) & last_bits
     ranked = values[order]
+    if (ranked[1:] < ranked[:-1]).any():
+        repair = np.argsort(ranked, kind="stable")
+        order, ranked = order[repair], ranked[repair]
     return order, np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
 
 
 class _Scaled:
-    """A number mapped onto 0 to 1, where squaring is safe, or a category's indicators."""
+    """A number mapped into -1 to 1, where squaring is safe, or a category's indicators."""
 
     def __init__(self, variable: Variable) -> None:
         self.values, self.levels = variable.values, len(variable.levels)
-        self.low, high = (0.0, 1.0) if self.levels else variable.bounds
-        self.width = (high - self.low) or 1.0
+        low, high = (0.0, 1.0) if self.levels else variable.bounds
+        self.origin, self.width = min(max(0.0, low), high), (high - low) or 1.0
+        # The relative error that summing the values may leave.
+        self.rounding = _EPS * (len(self.values) + 100)
 
     def moments(self, arm: Arm) -> tuple[Floats, Floats]:
         """Means and unbiased variances. A lone unit has no variance."""
         if self.levels:
             mean = np.bincount(self._codes(arm.rows), arm.shares, self.levels).astype(float)
-            spread = np.where(mean > 1 - _ROUNDING * len(arm.rows), 0, mean * (1 - mean))
+            spread = np.where(mean > 1 - self.rounding, 0, mean * (1 - mean))
         else:
             values = self._numbers(arm.rows)
             mean = np.array([np.sum(values * arm.shares)])
             values -= mean
             spread = np.array([np.einsum("i,i,i", values, values, arm.shares)])
-            spread[spread <= (_ROUNDING * mean) ** 2] = 0
+            spread[spread <= (100 * _EPS * mean) ** 2] = 0
         size = arm.effective_size
         return mean, spread * (size / (size - 1) if size > 1 else np.nan)
 
@@ -138,7 +146,7 @@ class _Scaled:
 
     def _numbers(self, rows: Ints) -> Floats:
         values = self.values[rows]
-        values -= self.low
+        values -= self.origin
         values /= self.width
         return values
 

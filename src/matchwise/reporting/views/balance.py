@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
 from matchwise.diagnostics.balance import Balance
 from matchwise.diagnostics.verdict import BALANCED
 from matchwise.reporting.blocks import Block, Column, Plot, Section, Table, Text, View
 from matchwise.reporting.citations import cite
-from matchwise.reporting.numbers import p_value
+from matchwise.reporting.numbers import number, p_value
 from matchwise.tables.frames import Frame, to_polars
+from matchwise.tables.sample import Sample
 
 _WHOSE = {"ATT": "the treated units'", "ATC": "the controls'", "ATE": "the pooled"}
 _MOST_ROWS = 60
+_MOST_LEVELS = 200
 
 
 def view(balance: Balance) -> View:
@@ -33,20 +36,26 @@ def view(balance: Balance) -> View:
         blocks.append(_subgroups(to_polars(balance.subgroups), stages))
     blocks += [
         Plot(balance.plot, f"Standardised differences. The band reaches {BALANCED:g} either way."),
-        Plot(lambda: balance.plot("overlap"), "Each group's probabilities of treatment."),
         Plot(lambda: balance.plot("distributions"), "The least balanced covariates, by group."),
-        Section("Overall imbalance", lambda: _overall(balance), report_only=True),
     ]
+    methods = (
+        f"Balance was judged by differences in means, divided by {_WHOSE[design.target]} standard "
+        "deviation before matching, by variance ratios and by Kolmogorov-Smirnov distances."
+    )
+    if suits_overall_measures(design.before):
+        blocks += [
+            Plot(lambda: balance.plot("overlap"), "Each group's probabilities of treatment."),
+            Section("Overall imbalance", lambda: _overall(balance), report_only=True),
+        ]
+        methods += (
+            f" It was summed up by the L1 distance {cite('iacus2011')} and the average Mahalanobis "
+            f"imbalance {cite('king2017')}."
+        )
     return View(
         title="Balance",
         blocks=blocks,
         findings=balance.findings,
-        methods=(
-            f"Balance was judged by differences in means, divided by {_WHOSE[design.target]} "
-            "standard deviation before matching, by variance ratios and Kolmogorov-Smirnov "
-            f"distances, and overall by the L1 distance {cite('iacus2011')} and the average "
-            f"Mahalanobis imbalance {cite('king2017')}."
-        ),
+        methods=methods,
         inputs={"data": design.sample.data},
         tables=_tables(balance),
         record=lambda: {
@@ -62,6 +71,11 @@ def shown_stages(balance: Balance) -> list[str]:
     """Without matching, the second stage would only repeat the first."""
     design = balance.design
     return ["before", "after"] if design.method.selects or design.untrimmed else ["before"]
+
+
+def suits_overall_measures(sample: Sample) -> bool:
+    """Hundreds of levels, as exact matching allows, would make a distance or a score too costly."""
+    return sum(len(variable.levels) for variable in sample.covariates.variables) <= _MOST_LEVELS
 
 
 def _summary(table: pl.DataFrame, stages: list[str]) -> str:
@@ -84,8 +98,8 @@ def _stage_table(table: pl.DataFrame, stage: str, titled: bool, note: str) -> Ta
         rows = rows.sort(pl.col("smd").abs(), descending=True, maintain_order=True)
     columns: dict[str, Column | str] = {
         "covariate": "Covariate",
-        "mean_treated": "Treated",
-        "mean_control": "Controls",
+        "mean_treated": Column("Treated", str),
+        "mean_control": Column("Controls", str),
         "smd": Column("SMD", ".3f"),
         "variance_ratio": Column("VR", ".2f"),
         "ks": Column("KS", ".3f"),
@@ -93,8 +107,15 @@ def _stage_table(table: pl.DataFrame, stage: str, titled: bool, note: str) -> Ta
     }
     if "ks_p_value" in table.columns:
         columns["ks_p_value"] = Column("KS p", p_value)
+    for mean in ("mean_treated", "mean_control"):
+        texts = [_mean(*pair) for pair in rows.select(mean, "kind").iter_rows()]
+        rows = rows.with_columns(pl.Series(mean, texts))
     title = f"{stage.capitalize()} matching" if titled else ""
     return Table(rows, columns, title, note, _MOST_ROWS)
+
+
+def _mean(value: float, kind: str) -> str:
+    return str(np.datetime64(round(value), "D")) if kind == "date" else number(value)
 
 
 def _sizes(balance: Balance, stage: str) -> str:
@@ -146,8 +167,9 @@ def _tables(balance: Balance) -> dict[str, Callable[[], Frame]]:
     tables: dict[str, Callable[[], Frame]] = {
         "balance": lambda: balance.table,
         "sizes": lambda: balance.sizes,
-        "imbalance": lambda: balance.imbalance,
     }
+    if suits_overall_measures(balance.design.before):
+        tables["imbalance"] = lambda: balance.imbalance
     if balance.subgroups is not None:
         tables["subgroup_balance"] = lambda: balance.subgroups
     return tables

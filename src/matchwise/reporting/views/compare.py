@@ -45,7 +45,7 @@ def view(comparison: Comparison) -> View:
             Text(f"Method: {best.method.description}. {summary(best)}"),
             *_how_to_use(comparison),
             Table(table, _COLUMNS, note="Treated and Controls are effective sample sizes."),
-            Plot(comparison.plot, _SPACE),
+            *[Plot(comparison.plot, _SPACE)] * balance_views.suits_overall_measures(best.before),
             Section("The rule", [Text(comparison.rule.description)]),
             Section(
                 "The designs",
