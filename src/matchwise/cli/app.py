@@ -20,6 +20,7 @@ COMMANDS = {
     "savings": "Estimate an efficiency programme's savings from bills.",
     "events": "Estimate demand-response impacts from interval meter data.",
     "demo": "Run a worked example that needs no files.",
+    "match": "Match one file's units, check balance and estimate effects.",
     "run": "Rerun a study that --save wrote.",
     "completion": "Print a script for completion in your shell.",
 }
@@ -29,7 +30,7 @@ _HELP = """Matching for causal inference.
 For example:
 
     matchwise demo
-    matchwise match study.csv --treatment treat --covariates age,income --outcome y
+    matchwise match data.csv --treatment treat --covariates age,sex --outcome y
     matchwise match --help
 """
 

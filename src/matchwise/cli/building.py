@@ -1,6 +1,6 @@
 """Turn flags into the library's option objects, refusing flags that an object lacks."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, fields
 from typing import Any
@@ -25,7 +25,13 @@ def field_names(kind: Any) -> list[str]:
     return [field.name for field in fields(kind)]
 
 
-def check_fields(choice: str, kind: Any, names: Iterable[str], kinds: Mapping[str, Any]) -> None:
+def check_fields(
+    choice: str,
+    kind: Any,
+    names: Iterable[str],
+    kinds: Mapping[str, Any],
+    flag: Callable[[str], str] = flag,
+) -> None:
     """Refuse names that `kind`, chosen with the flag `choice`, lacks; say which kinds have them."""
     for name in names:
         if name not in field_names(kind):

@@ -13,14 +13,12 @@ from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 
 
-def run(
-    study: Path, /, *options: Annotated[str, Parameter(allow_leading_hyphen=True)]
-) -> None:
+def run(study: Path, /, *options: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> None:
     """Rerun a study that --save wrote.
 
     For example:
 
-        matchwise match study.csv --treatment treat --covariates age --save study.toml
+        matchwise match data.csv --treatment t --covariates age --save study.toml
         matchwise run study.toml --report study.html
         matchwise run study.toml --neighbors 3
 

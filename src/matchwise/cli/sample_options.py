@@ -46,12 +46,13 @@ class SampleOptions:
 
     def arguments(self, file: Path, reading: ReadOptions) -> dict[str, Any]:
         """Read the file, and return the arguments that `match`, `compare` and `frontier` share."""
-        from matchwise.tables.reader import load
+        from matchwise.tables.reader import check_options, load
 
         if bool(self.covariates) == (self.formula is not None):
             raise MatchwiseError(
                 "Say what to match on, either with --covariates age,income or with --formula."
             )
+        check_options(reading, file)
         data = load(file, reading, text=self.id)
         other_roles = [self.treatment, *self.id, *([self.weights] if self.weights else [])]
         covariates = self.formula or expand(self.covariates, data.columns, "covariate", other_roles)

@@ -67,7 +67,9 @@ def read_study(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(LARGEST_STUDY + 1)
         if len(content) > LARGEST_STUDY:
-            raise MatchwiseError(f"'{path}' is over {LARGEST_STUDY:,} bytes, too large for a study.")
+            raise MatchwiseError(
+                f"'{path}' is over {LARGEST_STUDY:,} bytes, too large for a study."
+            )
         # Windows editors save UTF-16 or put a mark before UTF-8.
         is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
         return tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))

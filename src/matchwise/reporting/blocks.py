@@ -102,7 +102,7 @@ class Section:
     """Blocks under a heading.
 
     `blocks` may be a function, so that costly parts of a `report_only` section are computed only
-    for a report. A section with nothing to show is left out.
+    for a report. An empty section is left out, and one with no title adds no heading.
     """
 
     title: str
@@ -160,7 +160,7 @@ def shown(blocks: Sequence[Block], *, in_report: bool) -> Iterator[Block]:
             continue
         if isinstance(block, Section):
             inside = block.blocks() if callable(block.blocks) else block.blocks
-            if kept := list(shown(inside, in_report=in_report)):
-                yield Section(block.title, kept)
+            kept = list(shown(inside, in_report=in_report))
+            yield from [Section(block.title, kept)] if kept and block.title else kept
         else:
             yield block

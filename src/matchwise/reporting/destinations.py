@@ -9,10 +9,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 from matchwise.errors import MatchwiseError
+from matchwise.tables.reader import FILES_READ
 
 
 def check_destination(path: Path, suffixes: Collection[str], inputs: Iterable[Path] = ()) -> None:
-    """Refuse a path that cannot be written, or that is one of the `inputs` under any name."""
+    """Refuse a path that cannot be written, or that is an input under any name.
+
+    Every file that matchwise has read counts as an input, as do `inputs`, which it is yet to read.
+    """
+    inputs = {*inputs, *FILES_READ}
     target = Path(os.path.realpath(path))
     if target.exists() and any(file.exists() and target.samefile(file) for file in inputs):
         raise MatchwiseError(f"'{path}' is an input of this work. Write to another name.")

@@ -3,20 +3,59 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from matchwise.errors import MatchwiseError
+from matchwise.methods.design import Design
 from matchwise.reporting.blocks import View
 from matchwise.reporting.destinations import check_destination, whole_file
 from matchwise.reporting.html import as_page
+from matchwise.reporting.matching_study import study_design
 from matchwise.reporting.provenance import rerun_section
 from matchwise.reporting.views import view_of
+from matchwise.tables.frames import listing
 
 SUFFIXES = (".html", ".htm")
 
 
-def report(result: object, *, path: str | os.PathLike[str], title: str | None = None) -> Path:
-    """Write a report on a result, and return its path."""
+def report(
+    result: object,
+    outcome: str | Sequence[str] | None = None,
+    *,
+    path: str | os.PathLike[str] = "report.html",
+    title: str | None = None,
+    **estimation: Any,
+) -> Path:
+    """Write one self-contained HTML file on a result, and return its path.
+
+    Parameters
+    ----------
+    result
+        A design, or what ``compare``, ``frontier``, ``savings``, ``events`` or any other function
+        of matchwise returned.
+    outcome
+        For a design, the column or columns whose effects to estimate. Without one, the report is
+        on the design and its balance.
+    path
+        The file, ending in .html.
+    title
+        The heading; by default it names the kind of result.
+    estimation
+        Options of ``estimate``, such as ``inference`` or ``level``.
+    """
     path = Path(path).expanduser()
     check_destination(path, SUFFIXES)
+    if outcome is not None and not isinstance(result, Design):
+        raise MatchwiseError(
+            f"An outcome goes with a design, not with a {type(result).__name__}. Leave it out, or "
+            "pass a design such as comparison.best. The file's name goes in path=."
+        )
+    if estimation and outcome is None:
+        raise MatchwiseError(f"Without an outcome, {listing(estimation)} cannot apply. Give one.")
+    if isinstance(outcome, str | os.PathLike) and str(outcome).endswith(SUFFIXES):
+        raise MatchwiseError(f"The second argument is the outcome. Write path={str(outcome)!r}.")
+    if isinstance(result, Design):
+        result = study_design(result, outcome, estimation)
     write_report(view_of(result), path, title)
     return path
 

@@ -16,7 +16,8 @@ VIEWS = {
     "Frontier": "frontier.view",
     "FrontierEffects": "frontier.effects_view",
     "FeasibleSplit": "feasible.view",
-    "Analysis": "analysis.view",
+    "MatchingStudy": "matching_study.view",
+    "LalondeStudy": "lalonde.view",
     "EventImpacts": "events.view",
 }
 

@@ -144,8 +144,9 @@ def as_call(value: Any) -> str:
 
 
 def _tables(design: Design) -> dict[str, Callable[[], Frame]]:
-    tables = {"matched": design.matched, "pairs": lambda: design.pairs}
-    return tables | {"dropped": lambda: design.dropped}
+    # Within a stratum everyone pairs with everyone, which the matched rows' sets say in brief.
+    pairs = {} if design.structure == "strata" else {"pairs": lambda: design.pairs}
+    return {"matched": design.matched, **pairs, "dropped": lambda: design.dropped}
 
 
 def _record(design: Design) -> dict[str, object]:
