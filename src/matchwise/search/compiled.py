@@ -1,17 +1,22 @@
 """Compile kernels, and run them on threads."""
 
+import inspect
 import os
+import sys
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import is_jitted
 from numpy.typing import ArrayLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,10 +45,27 @@ def subroutine(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: object) -> Function:
+    # Numba watches only a kernel's own file. Its name makes the cache follow what it calls, too.
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
         return cast(Function, numba.njit(**options)(function))
+
+
+@cache
+def _fingerprint(module: str) -> int:
+    """A checksum of the modules that this one takes compiled code from, directly or not."""
+    sources = {
+        value.__module__
+        for value in vars(sys.modules[module]).values()
+        if is_jitted(value) or getattr(value, "__module__", "") == "matchwise.search.lanes"
+    }
+    checksum = 0
+    for name in sorted(sources - {module}):
+        code = Path(inspect.getfile(sys.modules[name])).read_bytes()
+        checksum = zlib.crc32(code, checksum ^ _fingerprint(name))
+    return checksum
 
 
 def frozen(values: ArrayLike, dtype: type[Scalar]) -> NDArray[Scalar]:

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from matchwise.arrays import Floats, Ints
 from matchwise.search.compiled import frozen, in_parallel, lean_kernel, spans
+from matchwise.search.lanes import prefetch
+from matchwise.search.problem import Units
 
 Words = NDArray[np.uint64]
 
-_NEGATIVE_ZERO = np.uint64(1 << 63)
+_BLOCK = 30_000
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
@@ -34,57 +34,101 @@ def group_identical(columns: Sequence[Floats | Ints], rows: Ints) -> Groups:
     Groups are numbered in the order in which they first appear in ``rows``.
     """
     rows = frozen(rows, np.int64)
-    words = [_words(column) for column in columns]
-    parts = spans(len(rows), 30_000)
+    bits = [_bits(column) for column in columns]
     # Rows are grouped by a hash and then compared; a collision starts over with another seed.
-    for seed in count(1):
-        hashes = np.full(len(rows), seed, np.uint64)
-        in_parallel(partial(_hash_part, words, rows, hashes), parts)
-        of, first = np.empty((2, len(rows)), np.int64)
-        slots = np.zeros(1 << (2 * len(rows)).bit_length(), np.uint32)
-        first = first[: _number(hashes, slots, of, first)]
-        repeats = np.flatnonzero(first[of] != np.arange(len(rows)))
-        copies, originals = rows[repeats], rows[first[of[repeats]]]
-        if all(np.array_equal(c[copies], c[originals], equal_nan=True) for c in columns):
-            break
-    return Groups(of, rows[first], np.bincount(of, minlength=len(first)))
+    seed = 1
+    while (groups := _group_by_hash(bits, rows, seed)) is None:
+        seed += 1
+    return groups
 
 
-def _words(column: Floats | Ints) -> Words:
-    if column.dtype.kind == "f":
-        return frozen(column, np.float64).view(np.uint64)
-    # The least integer has the bits of -0.0, which hashes as zero.
-    if len(column) and column.min() == np.iinfo(np.int64).min:
-        column = np.unique(column, return_inverse=True)[1]
-    return frozen(column, np.int64).view(np.uint64)
+def group_units(units: Units) -> Groups:
+    """Group the units that no distance or limit tells apart."""
+    tables = [table for table in (units.points, units.windows, units.avoid) if table is not None]
+    columns = [column for table in tables for column in table.T]
+    strata = [] if units.strata is None else [units.strata]
+    return group_identical([*columns, *strata], np.arange(len(units)))
 
 
-def _hash_part(words: list[Words], rows: Ints, hashes: Words, part: slice) -> None:
-    for column in words:
-        _mix(column, rows[part], hashes[part])
+def _bits(column: Floats | Ints) -> tuple[Words, np.uint64]:
+    """A column's bits, and the other way in which it may spell zero."""
+    is_float = column.dtype.kind == "f"
+    words = column.astype(np.float64 if is_float else np.int64, copy=False).view(np.uint64)
+    words.flags.writeable = False
+    return words, np.uint64(is_float << 63)
+
+
+def _group_by_hash(bits: list[tuple[Words, np.uint64]], rows: Ints, seed: int) -> Groups | None:
+    hashes = np.empty(len(rows), np.uint64)
+
+    def mix(part: slice) -> None:
+        hashes[part] = seed
+        for words, zero in bits:
+            _mix(words, zero, rows[part], hashes[part])
+
+    in_parallel(mix, spans(len(rows), _BLOCK, len(rows)))
+    of, first, counts = (np.empty(len(rows), np.int64) for _ in range(3))
+    repeats = np.empty((len(rows), 2), np.int64)
+    slots = np.zeros(1 << (3 * len(rows) // 2).bit_length(), np.uint32)
+    groups = _number(hashes, rows, slots, of, first, counts, repeats)
+
+    def collides(part: slice) -> bool:
+        return any(_differs(words, zero, repeats[part]) for words, zero in bits)
+
+    if any(in_parallel(collides, spans(len(rows) - groups, _BLOCK, len(rows)))):
+        return None
+    return Groups(of, first[:groups], counts[:groups])
 
 
 @lean_kernel
-def _mix(column: Words, rows: Ints, hashes: Words) -> None:
+def _mix(words: Words, zero: np.uint64, rows: Ints, hashes: Words) -> None:
     for i in range(len(rows)):
-        word = column[rows[i]]
-        mixed = hashes[i] if word == _NEGATIVE_ZERO else hashes[i] ^ word
+        word = words[np.uint64(rows[i])]
+        mixed = hashes[i] if word == zero else hashes[i] ^ word
         mixed = (mixed ^ (mixed >> _HALF)) * _ODD
         hashes[i] = (mixed ^ (mixed >> _HALF)) * _ODD
 
 
 @lean_kernel
-def _number(hashes: Words, slots: NDArray[np.uint32], of: Ints, first: Ints) -> int:
-    """Number the distinct hashes. A slot of the open-addressed table holds a position plus one."""
+def _number(
+    hashes: Words,
+    rows: Ints,
+    slots: NDArray[np.uint32],
+    of: Ints,
+    first: Ints,
+    counts: Ints,
+    repeats: Ints,
+) -> int:
+    """Number the distinct hashes, and list each repeated row beside its group's first.
+
+    A slot of the open-addressed table holds a group's number from 1. Its spare bits hold part of
+    the hash, which settles most probes. ``hashes`` is overwritten with those of the groups.
+    """
     groups, last = 0, len(slots) - 1
     for i in range(len(hashes)):
-        slot = np.int64(hashes[i] >> _HALF) & last
-        while slots[slot] and hashes[slots[slot] - 1] != hashes[i]:
+        prefetch(slots, np.int64(hashes[min(i + 24, len(hashes) - 1)] >> _HALF) & last)
+        value = hashes[i]
+        slot, tag = np.int64(value >> _HALF) & last, np.int64(value) & 0xFFFFFFFF & ~last
+        while True:
+            entry = np.int64(slots[np.uint64(slot)])
+            group = (entry ^ tag) - 1
+            if not entry:
+                slots[np.uint64(slot)] = tag | (groups + 1)
+                of[i], first[groups], counts[groups], hashes[groups] = groups, rows[i], 1, value
+                groups += 1
+                break
+            if group < last and hashes[group] == value:
+                of[i], repeats[i - groups, 0], repeats[i - groups, 1] = group, rows[i], first[group]
+                counts[group] += 1
+                break
             slot = (slot + 1) & last
-        if slots[slot]:
-            of[i] = of[slots[slot] - 1]
-        else:
-            slots[slot] = i + 1
-            of[i], first[groups] = groups, i
-            groups += 1
     return groups
+
+
+@lean_kernel
+def _differs(words: Words, zero: np.uint64, pairs: Ints) -> bool:
+    for i in range(len(pairs)):
+        a, b = words[pairs[i, 0]], words[pairs[i, 1]]
+        if a != b and (a | b) != zero:
+            return True
+    return False

@@ -8,8 +8,9 @@ import numpy as np
 
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.search.compiled import lean_kernel
-from matchwise.search.duplicates import Groups, group_identical
+from matchwise.search.duplicates import Groups, group_units
 from matchwise.search.problem import Limits, Neighbors, Units
+from matchwise.search.ranks import stable_order
 from matchwise.search.sketch import sketch
 from matchwise.search.stock import (
     Stock,
@@ -21,7 +22,6 @@ from matchwise.search.stock import (
     slot_of,
     use,
 )
-from matchwise.search.tree import stable_order
 from matchwise.search.walk import prepare
 
 _SEARCHES_PER_CALL = 2000  # Between calls, Python reports progress and notices Ctrl-C.
@@ -72,7 +72,7 @@ def greedy(
     most = min(int(wanted.sum()), capacity * len(pool))
     if not most:
         return Neighbors.none(len(queries)), 0
-    askers, groups = _group(queries), _group(pool)
+    askers, groups = group_units(queries), group_units(pool)
     asking, offered = sketch(_distinct(queries, askers), _distinct(pool, groups))
     limits = replace(limits, tolerance=0.0)
     supply = restock(new_stock(prepare(asking, offered, limits), groups), capacity)
@@ -99,13 +99,6 @@ def greedy(
     order = stable_order(query)
     starts = np.concatenate([[0], np.bincount(query, minlength=len(queries)).cumsum()])
     return Neighbors(starts, ledger.index[order], ledger.distance[order]), int(ledger.tally[_TIES])
-
-
-def _group(units: Units) -> Groups:
-    tables = [part for part in (units.points, units.windows, units.avoid) if part is not None]
-    columns = [column for table in tables for column in table.T]
-    strata = [] if units.strata is None else [units.strata]
-    return group_identical([*columns, *strata], np.arange(len(units)))
 
 
 def _distinct(units: Units, groups: Groups) -> Units:

@@ -11,11 +11,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 NARROW = 16
 WIDE = 64
+# Four running totals of this width fit in the processor's registers.
+TILE = WIDE if "+avx512f" in get_host_cpu_features() else NARROW
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 Emitter = Callable[..., Any]
@@ -112,6 +115,18 @@ def load_wide(builder: Any, array: Any, place: Any) -> Any:
     return builder.load(_address(builder, array, place, WIDE), align=4)
 
 
+@_instruction(_Vector(TILE))
+def load_tile(builder: Any, array: Any, place: Any) -> Any:
+    return builder.load(_address(builder, array, place, TILE), align=4)
+
+
+@_instruction(types.void)
+def prefetch(builder: Any, array: Any, place: Any) -> None:
+    """Start to bring an item into the cache. Any place is safe."""
+    address = builder.bitcast(builder.gep(array, [place]), cgutils.voidptr_t)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
+
+
 @_instruction(types.void)
 def store(builder: Any, array: Any, place: Any, vector: Any) -> None:
     builder.store(vector, _address(builder, array, place, vector.type.count), align=4)
@@ -130,6 +145,11 @@ def minus(builder: Any, a: Any, b: Any) -> Any:
 @_instruction()
 def add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
     return _call(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, total)
+
+
+@_instruction()
+def subtract_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return add_product(builder, total, builder.fneg(a), b)
 
 
 @_instruction()

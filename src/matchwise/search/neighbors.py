@@ -9,8 +9,9 @@ from matchwise.arrays import Floats, Ints
 from matchwise.memory import available
 from matchwise.search.compiled import frozen, in_parallel, lean_kernel, spans, thread_count
 from matchwise.search.problem import Limits, Neighbors, Units
+from matchwise.search.ranks import stable_order
 from matchwise.search.sketch import sketch
-from matchwise.search.tree import START, stable_order
+from matchwise.search.tree import START
 from matchwise.search.walk import (
     PACKET,
     Packet,

@@ -1,4 +1,4 @@
-"""Order statistics and sorting inside kernels."""
+"""Order statistics and sorting."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +6,14 @@ from numpy.typing import NDArray
 from matchwise.arrays import Floats, Ints
 from matchwise.search.compiled import subroutine
 from matchwise.search.lanes import WIDE, at_most, bit_count, first_bits, load_wide
+
+
+def stable_order(codes: Ints | NDArray[np.int32]) -> Ints:
+    """A stable argsort of codes from 0 to 2**32, in halves that NumPy sorts by radix."""
+    order = np.argsort(codes.astype(np.uint16), kind="stable")
+    if codes.max(initial=0) < 2**16:
+        return order
+    return order[np.argsort((codes >> 16).astype(np.uint16)[order], kind="stable")]
 
 
 @subroutine

@@ -18,18 +18,22 @@ from matchwise.search.lanes import (
     NARROW,
     WIDE,
     add_product,
+    at_most,
     claim,
     first_bits,
     greater,
     lesser,
     load_narrow,
+    load_wide,
+    lowest_bit,
     minus,
     narrow,
     plus,
     store,
+    without_lowest,
 )
 from matchwise.search.problem import Units
-from matchwise.search.ranks import kth_smallest
+from matchwise.search.ranks import kth_smallest, stable_order
 from matchwise.search.sketch import Singles, Sketch
 
 Places = NDArray[np.int32]
@@ -47,8 +51,8 @@ class Tree(NamedTuple):
     """Node ``s`` is the root for stratum ``s``. A left child has the values up to its parent's cut.
 
     ``boxes[node]`` holds the least and greatest value of each column. A leaf's values start at
-    ``blocks[offsets[node]]``, column after column, and ``live[node]`` has a bit for each of its
-    units that may still be found.
+    ``blocks[offsets[node]]``, column after column, then a `safe_half` of each squared length.
+    ``live[node]`` has a bit for each of its units that may still be found.
     """
 
     nodes: Places
@@ -103,7 +107,7 @@ def build(pool: Sketch, widths: Floats, strata: int) -> Tree:
             split_all(int(share * size))
     split_all(LEAF)
     nodes, cuts = nodes[: used[0]].copy(), cuts[: used[0]].copy()
-    return _lay_out(rows, nodes, cuts, order)
+    return _lay_out(rows, dimensions, nodes, cuts, order)
 
 
 def _plant_roots(units: Units, roots: Places) -> Places:
@@ -117,31 +121,19 @@ def _plant_roots(units: Units, roots: Places) -> Places:
     return stable_order(units.strata).astype(np.int32)
 
 
-def stable_order(codes: Ints | Places) -> Ints:
-    """A stable argsort of codes under 2**31, by way of NumPy's much faster plain sort."""
-    keys = codes.astype(np.int64) << 32
-    keys |= np.arange(len(codes))
-    keys.sort()
-    keys &= 2**32 - 1
-    return keys
-
-
-def _lay_out(rows: Singles, nodes: Places, cuts: Singles, order: Places) -> Tree:
+def _lay_out(rows: Singles, dimensions: int, nodes: Places, cuts: Singles, order: Places) -> Tree:
     columns = rows.shape[1]
     leaves = np.flatnonzero(nodes[:, CHILD] == 0)
     leaves = leaves[np.argsort(nodes[leaves, START])]
-    room = (
-        -(-(nodes[leaves, STOP] - nodes[leaves, START]).astype(np.int64) // NARROW)
-        * NARROW
-        * columns
-    )
+    sizes = nodes[leaves, STOP] - nodes[leaves, START]
+    room = ((sizes + NARROW - 1) & -NARROW) * np.int64(columns + 1)
     offsets, live = np.zeros((2, len(nodes)), np.int64)
     offsets[leaves] = room.cumsum() - room
     boxes = np.empty((len(nodes), 2, columns), np.float32)
     tree = Tree(nodes, cuts, boxes, offsets, live, aligned(room.sum() + WIDE), order)
 
     def fill(part: slice) -> None:
-        _fill_leaves(tree, rows, leaves[part], np.empty((2, NARROW), np.float32))
+        _fill_leaves(tree, rows, dimensions, leaves[part], np.empty((2, NARROW), np.float32))
 
     in_parallel(fill, spans(len(leaves), _WORTH_A_THREAD // LEAF))
     _fit_branches(nodes, boxes)
@@ -184,7 +176,7 @@ def _split(
             if axis >= 0:
                 if size <= _EVEN:
                     cut = _even_cut(rows, order, start, size, axis, keys)
-                middle = _partition(rows, order, spare, start, stop, axis, cut)
+                middle = _partition(rows, order, spare, start, stop, axis, cut, keys)
             if middle in (start, stop):  # The rows are alike, so any halves will do.
                 axis, middle = 0, start + (size + LEAF) // (2 * LEAF) * LEAF
             child = claim(used, 2)
@@ -257,19 +249,40 @@ def _even_cut(
 
 @subroutine
 def _partition(
-    rows: Singles, order: Places, spare: Places, start: int, stop: int, axis: int, cut: np.float32
+    rows: Singles,
+    order: Places,
+    spare: Places,
+    start: int,
+    stop: int,
+    axis: int,
+    cut: np.float32,
+    keys: Singles,
 ) -> int:
-    """Move the rows up to ``cut`` to the front, without branches, and return where they end."""
-    left = right = np.uint64(start)
-    for i in range(np.uint64(start), np.uint64(stop)):
-        row = order[i]
-        order[left] = spare[right] = row
-        goes_left = rows[np.uint32(row), np.uint64(axis)] <= cut
-        left += np.uint64(goes_left)
-        right += np.uint64(not goes_left)
-    for i in range(right - np.uint64(start)):
-        order[left + i] = spare[np.uint64(start) + i]
-    return np.int64(left)
+    """Move the rows up to ``cut`` to the front, and return where they end."""
+    left = right = first = start
+    while first < stop:
+        # Gathering apart from moving lets the cache misses overlap.
+        count = min(WIDE, stop - first)
+        for i in range(count):
+            keys[i] = rows[np.uint32(order[np.uint64(first + i)]), np.uint64(axis)]
+        low = at_most(load_wide(keys, 0), cut) & first_bits(count)
+        high = ~low & first_bits(count)
+        while high:
+            spare[np.uint64(right)] = order[np.uint64(first + lowest_bit(high))]
+            high, right = without_lowest(high), right + 1
+        while low:
+            order[np.uint64(left)] = order[np.uint64(first + lowest_bit(low))]
+            low, left = without_lowest(low), left + 1
+        first += WIDE
+    for i in range(right - start):
+        order[np.uint64(left + i)] = spare[np.uint64(start + i)]
+    return left
+
+
+@subroutine
+def safe_half(dimensions: int) -> float:
+    """One half, less the share of two rows' squared lengths that their dot product can be off."""
+    return 0.5 - (dimensions + 4) * 2.0**-22
 
 
 @subroutine
@@ -279,13 +292,14 @@ def column_length(size: int) -> int:
 
 
 @lean_kernel
-def _fill_leaves(tree: Tree, rows: Singles, leaves: Ints, ends: Singles) -> None:
+def _fill_leaves(tree: Tree, rows: Singles, dimensions: int, leaves: Ints, ends: Singles) -> None:
     nodes, _, boxes, offsets, live, blocks, order = tree
     columns = rows.shape[1]
     for number in range(len(leaves)):
         leaf = leaves[number]
         start, size = nodes[leaf, START], nodes[leaf, STOP] - nodes[leaf, START]
         live[leaf] = first_bits(size)
+        length, offset = column_length(size), offsets[leaf]
         for first in range(0, columns, NARROW):
             low, high = narrow(np.inf), narrow(-np.inf)
             for i in range(size):
@@ -293,13 +307,18 @@ def _fill_leaves(tree: Tree, rows: Singles, leaves: Ints, ends: Singles) -> None
                 low, high = lesser(values, low), greater(values, high)
             store(ends, 0, low)
             store(ends, NARROW, high)
-            for j in range(min(NARROW, columns - first)):
-                boxes[leaf, 0, first + j], boxes[leaf, 1, first + j] = ends[0, j], ends[1, j]
-        length, offset = np.uint64(column_length(size)), np.uint64(offsets[leaf])
-        for i in range(size):
-            row, place = np.uint32(order[start + i]), offset + np.uint64(i)
-            for j in range(np.uint64(columns)):
-                blocks[place + j * length] = rows[row, j]
+            for j in range(first, min(first + NARROW, columns)):
+                boxes[leaf, 0, j], boxes[leaf, 1, j] = ends[0, j - first], ends[1, j - first]
+                for i in range(size):
+                    row = np.uint32(order[np.uint64(start + i)])
+                    blocks[np.uint64(offset + j * length + i)] = rows[row, np.uint64(j)]
+        for first in range(0, length, NARROW):
+            squares = narrow(0.0)
+            for j in range(dimensions):
+                values = load_narrow(blocks, offset + j * length + first)
+                squares = add_product(squares, values, values)
+            halves = add_product(narrow(0.0), squares, safe_half(dimensions))
+            store(blocks, offset + columns * length + first, halves)
 
 
 @subroutine

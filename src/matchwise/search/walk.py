@@ -1,6 +1,6 @@
 """Walk a tree with a packet of queries: filter in float32, then decide in float64."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from matchwise.arrays import Floats, Ints
 from matchwise.search.compiled import aligned, frozen, lean_kernel, subroutine
 from matchwise.search.lanes import (
     NARROW,
+    TILE,
     WIDE,
     add_product,
     at_most,
@@ -16,11 +17,13 @@ from matchwise.search.lanes import (
     greater,
     lesser,
     load_narrow,
+    load_tile,
     load_wide,
     lowest_bit,
     minus,
     narrow,
     store,
+    subtract_product,
     wide,
     without_lowest,
 )
@@ -37,6 +40,7 @@ from matchwise.search.tree import (
     Tree,
     build,
     column_length,
+    safe_half,
 )
 
 PACKET = WIDE
@@ -81,6 +85,7 @@ class Packet(NamedTuple):
     """
 
     probes: Singles
+    halves: Singles
     bounds: Singles
     sizes: Ints
     due: Ints
@@ -129,6 +134,7 @@ def new_packet(search: Search, lanes: int, room: int) -> Packet:
     return Packet(
         aligned(search.probes.shape[1] * PACKET),
         aligned(PACKET),
+        aligned(PACKET),
         np.empty(lanes, np.int64),
         np.empty(lanes, np.int64),
         np.empty((lanes, room), np.int32),
@@ -156,7 +162,7 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
     They include the ``k`` nearest and their ties. False means that the packet has too little room.
     """
     nodes, cuts, boxes, offsets, live, blocks, order = search.tree
-    probes, bounds, sizes, due, found, squares, leaf, stack = packet
+    probes, halves, bounds, sizes, due, found, squares, leaf, stack = packet
     dimensions, windows = search.pool.points.shape[1], len(search.widths)
     columns, room = boxes.shape[2], found.shape[1]
 
@@ -167,13 +173,17 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
         q = asking[first + lane]
         for j in range(search.probes.shape[1]):
             probes[j * PACKET + lane] = search.probes[q, j]
+        square = 0.0
+        for j in range(dimensions):
+            square += search.probes[q, j] * search.probes[q, j]
+        halves[lane] = square * safe_half(dimensions)
         bounds[lane] = _bound(search.radius * search.scale, search.margins[q], search.relative)
         sizes[lane], due[lane] = 0, k
         if height == 1 or stack[height - 1, 0] != search.homes[q]:
             stack[height, 0], stack[height, 1] = search.homes[q], 0
             height += 1
         stack[height - 1, 1] |= 1 << lane
-    at_home = True
+    at_home, misses = True, 0
 
     while height:
         height -= 1
@@ -193,6 +203,12 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
 
         start, offset = nodes[node, START], offsets[node]
         length = column_length(nodes[node, STOP] - start)
+        # Screening pays while most scans find nothing.
+        misses = min(misses + bit_count(active), 200)
+        if misses > 100 and bit_count(active) > 2:
+            active = _screen(
+                packet, blocks, offset, length, live[node], active, dimensions, columns
+            )
         while active:
             lane = lowest_bit(active)
             active = without_lowest(active)
@@ -204,7 +220,7 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
             hits = at_most(total, bounds[lane]) & live[node]
             if not hits:
                 continue
-            q = asking[first + lane]
+            q, misses = asking[first + lane], max(misses - 3, 0)
             if search.homes[q] == node and not at_home:
                 continue
 
@@ -268,6 +284,52 @@ def _reaching(
 
 
 @subroutine
+def _screen(
+    packet: Packet,
+    blocks: Singles,
+    offset: int,
+    length: int,
+    live: int,
+    active: int,
+    dimensions: int,
+    columns: int,
+) -> int:
+    """Those active lanes that might have a candidate in a leaf, by dot products, four at a time.
+
+    This needs half the arithmetic of taking differences, but is too coarse to rank candidates.
+    """
+    probes, halves, bounds, passed = packet.probes, packet.halves, packet.bounds, 0
+    while active:
+        a, active = _next_lane(active, active)
+        b, active = _next_lane(active, a)
+        c, active = _next_lane(active, a)
+        d, active = _next_lane(active, a)
+        for first in range(0, WIDE, TILE):
+            to_a = to_b = to_c = to_d = load_tile(blocks, offset + columns * length + first)
+            for j in range(dimensions):
+                values = load_tile(blocks, offset + j * length + first)
+                to_a = subtract_product(to_a, values, probes[np.uint64(j * PACKET + a)])
+                to_b = subtract_product(to_b, values, probes[np.uint64(j * PACKET + b)])
+                to_c = subtract_product(to_c, values, probes[np.uint64(j * PACKET + c)])
+                to_d = subtract_product(to_d, values, probes[np.uint64(j * PACKET + d)])
+            passed |= _passes(to_a, bounds[a], halves[a], live >> first) << a
+            passed |= _passes(to_b, bounds[b], halves[b], live >> first) << b
+            passed |= _passes(to_c, bounds[c], halves[c], live >> first) << c
+            passed |= _passes(to_d, bounds[d], halves[d], live >> first) << d
+    return passed
+
+
+@subroutine
+def _next_lane(active: int, otherwise: int) -> tuple[int, int]:
+    return (lowest_bit(active) if active else otherwise) & (PACKET - 1), without_lowest(active)
+
+
+@subroutine
+def _passes(totals: Any, bound: np.float32, half: np.float32, live: int) -> int:
+    return 1 if at_most(totals, np.float32(0.5) * bound - half) & live else 0
+
+
+@subroutine
 def _allowed(search: Search, q: int, row: int) -> bool:
     allowed = True
     for j in range(len(search.widths)):
@@ -313,14 +375,15 @@ def measure(
 ) -> int:
     """Write a lane's candidates within the radius, nearest first, and return where they end."""
     points, asked = search.pool.points, search.queries.points
-    stop = start
-    for i in range(packet.sizes[lane]):
+    stop = start + packet.sizes[lane]
+    for i in range(stop - start):
         row = search.tree.order[packet.found[lane, i]]
         square = 0.0
         for j in range(points.shape[1]):
             gap = points[row, j] - asked[q, j]
             square += gap * gap
-        index[stop], distance[stop] = row, np.sqrt(square)
-        stop += np.sqrt(square) <= search.radius
+        index[start + i], distance[start + i] = row, np.sqrt(square)
     sort_pairs(distance, index, start, stop)
+    while stop > start and distance[stop - 1] > search.radius:
+        stop -= 1
     return stop
