@@ -108,6 +108,8 @@ def test_unnamed_and_repeated_names_are_told_apart(read):
 def test_small_and_wordy_tables(read):
     assert read("id\n1\n2\n").rows() == [(1,), (2,)]
     assert read("name\nname\nBo\n").height == 2
+    assert read("x1,x2\nA1,B1\nA2,B2\n").columns == ["x1", "x2"]
+    assert read("use,,by,home\nid,town,kwh,days\n1,York,2,3\n2,Bath,4,5\n").columns[0] == "id"
     assert read(HEADER).shape == (0, 3)
     assert read("Staff\n\nname,town\nAnn,Leeds\nBo,York\n").rows() == [
         ("Ann", "Leeds"),

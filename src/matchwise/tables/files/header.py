@@ -79,7 +79,7 @@ class _Judge:
 
     def is_data(self, row: Row) -> bool:
         tally = self.tally(row)
-        return tally["alike"] > tally["unlike"]
+        return tally["alike"] > tally["unlike"] and "value" in map(kind_of, row)
 
     def is_heading(self, row: Row) -> bool:
         """Whether the row names the columns beyond doubt. An index column may lack a name."""
@@ -110,7 +110,8 @@ def _choose(rows: Mapping[int, Row], judge: _Judge) -> int:
             best = place
         elif judge.is_heading(row) and not judge.is_units(row):
             # Directly under a sound header, a row of words is more likely dirty data.
-            if is_open or place - 1 not in rows or not judge.is_heading(rows[best]):
+            is_sound = judge.is_heading(rows[best]) and judge.named(rows[best]) >= judge.named(row)
+            if is_open or place - 1 not in rows or not is_sound:
                 best = place
         elif not is_open and judge.tally(row)["alike"] and not judge.is_narrow(row):
             break
