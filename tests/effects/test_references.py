@@ -119,3 +119,47 @@ def test_stata_nnmatch(births, covariates, correction, expected):
 def test_difference_in_means(ten):
     design = mw.match(mw.datasets.lalonde("nsw"), "treat", ten, method=mw.Unmatched())
     assert pair(mw.estimate(design, "re78")) == pytest.approx((1794.343, 670.9967), abs=5e-4)
+
+
+def test_lins_regression(ten):
+    data = mw.datasets.lalonde("nsw")
+    design = mw.match(data, "treat", ten, method=mw.Unmatched(), estimand="ATE")
+    assert pair(mw.estimate(design, "re78")) == pytest.approx((1794.343, 670.9967), abs=5e-4)
+    effect = mw.estimate(design, "re78", inference=mw.Lin())
+    assert pair(effect) == pytest.approx((1583.468, 678.0574), abs=5e-4)
+
+
+SCALES = {
+    "age": 0.15, "education": 0.6, "black": 2.5, "hispanic": 2.5, "married": 2.5,
+    "re74": 0.5, "re75": 0.5, "u74": 0.1, "u75": 0.1,
+}
+
+
+def honest(data, **options):
+    data = data.with_columns(pl.col("re74", "re75", "re78") / 1000)
+    inference = mw.Honest(1, scales=SCALES, norm=1, **options)
+    return mw.estimate(mw.match(data, "treat", list(SCALES)), "re78", inference=inference)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected", "within"),
+    [
+        ("nsw", {"neighbors": 1}, (1.972065231, 1.169562181, 0.776610073, 2.446984166), 1e-7),
+        ("nsw", {"neighbors": 4}, (1.950381099, 1.397101047, 0.692856145, 2.536748036), 1e-7),
+        ("psid", {"neighbors": 1}, (1.39161850, 1.48333929, 1.10875517, 3.30716290), 1e-7),
+        ("nsw", {"optimize": "rmse"}, (1.58910, 1.18582, 0.75576, 2.42895), 2e-4),
+        ("nsw", {"optimize": "length"}, (1.62293, 1.23506, 0.71414, 2.40971), 2e-4),
+        ("psid", {"optimize": "rmse"}, (0.94489, 1.64341, 1.04091, 3.35556), 2e-4),
+        ("psid", {"optimize": "length"}, (0.94039, 1.80686, 0.96490, 3.39398), 2e-4),
+    ],
+)
+def test_atehonest(lalonde, name, options, expected, within):
+    effect = honest(lalonde(name), **options)
+    half = effect.interval[1] - effect.estimate
+    found = effect.estimate, effect.details["worst_case_bias"], effect.std_error, half
+    assert found == pytest.approx(expected, abs=within)
+
+
+def test_atehonest_population_error(lalonde):
+    effect = honest(lalonde("nsw"), neighbors=1, population=True)
+    assert effect.std_error == pytest.approx(0.765157503, abs=1e-7)

@@ -102,6 +102,7 @@ class AbadieImbens(Inference):
             description=f"{words}, adjusted for the fitted score",
             variance=adjusted,
             works=("abadie2006", "abadie2016"),
+            counts_score=True,
             details={"unadjusted_std_error": contrast.outcome.unit * float(np.sqrt(variance))},
         )
 

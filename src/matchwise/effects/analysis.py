@@ -12,7 +12,7 @@ from matchwise.arrays import Ints
 from matchwise.effects.contrast import Contrast
 from matchwise.effects.correction import BiasCorrection, correct
 from matchwise.effects.effect import Effect, Scale
-from matchwise.effects.inference import Inference, Inferred, critical_value, two_sided
+from matchwise.effects.inference import NO_VARIANCE, Inference, Inferred, critical_value, two_sided
 from matchwise.effects.outcome import Outcome, standardized
 from matchwise.effects.robust import FEW
 from matchwise.errors import MatchwiseError
@@ -20,9 +20,6 @@ from matchwise.findings import Finding
 from matchwise.methods.design import TARGET_ARMS, Design
 from matchwise.methods.matches import Matches
 from matchwise.tables.frames import Frame, like
-
-# Outcomes are scaled to about 1, so a smaller variance is rounding.
-_NO_VARIANCE = 1e-26
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -128,7 +125,7 @@ def _why_no_error(contrast: Contrast, found: Inferred) -> str:
     treated = np.count_nonzero(design.sample.treated[used])
     if len(contrast.targets) < 2:
         return "only one unit has a match, and variation needs two"
-    if min(treated, len(used) - treated) < 2 and not found.variance > _NO_VARIANCE:
+    if min(treated, len(used) - treated) < 2 and not found.variance > NO_VARIANCE:
         return "one group has a single unit in use"
     if min(len(design.sample.arm(not arm)) for arm in TARGET_ARMS[design.target]) < 2:
         return "one group has a single unit"
@@ -136,7 +133,7 @@ def _why_no_error(contrast: Contrast, found: Inferred) -> str:
         return f"{outcome.name!r} is the same for every matched unit"
     if math.isnan(found.variance):
         return "there are too few independent units or clusters to estimate it from"
-    if found.variance <= _NO_VARIANCE:
+    if found.variance <= NO_VARIANCE:
         return "the outcomes show no variation beyond what the treatment and covariates explain"
     return ""
 
@@ -161,7 +158,7 @@ def _cautions(contrast: Contrast, found: Inferred, error: float) -> list[Finding
             )
             data = {"uncorrected": plain * contrast.outcome.unit}
             findings.append(Finding("correction_reverses_sign", message, data))
-    elif design.score is not None and "abadie2016" not in found.works:
+    elif design.score is not None and not found.counts_score:
         message = "The standard error treats the propensity score as known, not as estimated."
         findings.append(Finding("score_treated_as_known", message, severity="note"))
     return findings

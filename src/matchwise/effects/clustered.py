@@ -1,6 +1,9 @@
 """Errors clustered on matched sets, on a column, or on both."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -33,40 +36,41 @@ class Clustered(Inference):
         require_cluster_name(self.cluster)
 
     def check(self, design: Design, correction: Kind) -> None:
-        if self.cluster is None and design.structure != "sets":
-            why = "units are reused" if design.structure == "reuse" else "it compares whole strata"
-            raise self.refusal(
-                f"needs small disjoint matched sets, which this design lacks because {why}",
-                "Name a column to cluster on, or leave inference out.",
-            )
+        if self.cluster is None:
+            self.require_sets(design, "Name a column to cluster on, or leave inference out.")
 
     def infer(self, contrast: Contrast, level: float) -> Inferred:
-        design = contrast.design
-        influence = contrast.influence(fit_noise=True)
-        groupings, names, findings = [], [], []
-        if design.structure == "sets":
-            groupings.append(_with_singletons(design.matches.sets()))
-            names.append("matched sets")
-        if self.cluster is not None:
-            codes = read_clusters(design, self.cluster)
-            groupings.append(_with_singletons(codes))
-            names.append(self.cluster)
-            findings = few_clusters(self.cluster, codes[contrast.matches.weights > 0])
-        variances, freedoms = zip(
-            *(_one_way(contrast, influence, codes) for codes in groupings), strict=True
-        )
-        variance = variances[-1]
-        if len(groupings) == 2:
-            both = strata_of(groupings)
-            # Cameron, Gelbach and Miller's sum can fall below either part, and even below zero.
-            variance = max(sum(variances) - _one_way(contrast, influence, both)[0], min(variances))
+        clusters, findings = groupings(contrast, self.cluster)
+        codes = [with_singletons(each) for each in clusters.values()]
+        one_way = partial(_variance, contrast, contrast.influence(fit_noise=True))
+        squares = contrast.outcome_weights**2
+        count = min(effective_count(np.bincount(each, squares)) for each in codes)
         return Inferred(
-            description=f"clustered on {' and on '.join(names)}",
-            variance=variance if np.isfinite(variances).all() else np.nan,
-            works=("abadie2022",) if design.structure == "sets" else (),
-            degrees_of_freedom=min(freedoms),
+            description=f"clustered on {' and on '.join(clusters)}",
+            variance=float(multiway(codes, one_way)),
+            works=("abadie2022",) if contrast.design.structure == "sets" else (),
+            degrees_of_freedom=max(count - 1, 1),
             findings=tuple(findings),
         )
+
+
+def groupings(contrast: Contrast, column: str | None) -> tuple[dict[str, Ints], list[Finding]]:
+    """Each unit's matched set, if the design has sets, and its cluster in ``column``; by name."""
+    design = contrast.design
+    clusters = {"matched sets": design.matches.sets()} if design.structure == "sets" else {}
+    if column is None:
+        return clusters, []
+    codes = _read_clusters(design, column)
+    return clusters | {column: codes}, _few_clusters(column, codes[contrast.matches.weights > 0])
+
+
+def multiway(clusters: Sequence[Ints], one_way: Callable[[Ints], Any]) -> Any:
+    """Variances clustered one way or, as Cameron, Gelbach and Miller (2011) do, two ways."""
+    if len(clusters) == 1:
+        return one_way(clusters[0])
+    first, second = map(one_way, clusters)
+    # Their sum can fall below both of its parts, and even below zero.
+    return np.maximum(first + second - one_way(strata_of(clusters)), np.minimum(first, second))
 
 
 def require_cluster_name(name: object) -> None:
@@ -74,7 +78,7 @@ def require_cluster_name(name: object) -> None:
         raise MatchwiseError(f"cluster should name one column, not be {type(name).__name__}.")
 
 
-def read_clusters(design: Design, name: str) -> Ints:
+def _read_clusters(design: Design, name: str) -> Ints:
     """Each unit's cluster; -1 for an unused unit that has none."""
     codes = category(design.sample.column(name, "cluster column")).values
     if gaps := np.count_nonzero(np.isnan(codes) & (design.matches.weights > 0)):
@@ -85,7 +89,7 @@ def read_clusters(design: Design, name: str) -> Ints:
     return np.nan_to_num(codes, nan=-1).astype(np.int64)
 
 
-def few_clusters(name: str, codes: Ints) -> list[Finding]:
+def _few_clusters(name: str, codes: Ints) -> list[Finding]:
     count = int(np.count_nonzero(np.bincount(codes)))
     if count >= _FEW_CLUSTERS:
         return []
@@ -96,19 +100,16 @@ def few_clusters(name: str, codes: Ints) -> list[Finding]:
     return [Finding("few_clusters", message, {"clusters": count})]
 
 
-def _with_singletons(codes: Ints) -> Ints:
+def with_singletons(codes: Ints) -> Ints:
     """Give each unit outside all clusters one of its own."""
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
 
-def _one_way(contrast: Contrast, influence: Floats, codes: Ints) -> tuple[float, float]:
-    """The variance and its degrees of freedom. Pairs give the paired t-test's."""
+def _variance(contrast: Contrast, influence: Floats, codes: Ints) -> float:
+    """For pairs, this is the paired t-test's variance."""
     sums = np.bincount(codes, influence)
     weights, treated = contrast.matches.weights, contrast.design.sample.treated
     # A cluster pulls the mean of its arm towards itself, which hides that share of its error.
     shares = [np.bincount(codes, weights * arm) / contrast.total for arm in (treated, ~treated)]
     hidden = np.maximum(*shares)
-    if hidden.max() > 1 - 1e-9:
-        return np.nan, np.nan
-    sizes = np.bincount(codes, contrast.outcome_weights**2)
-    return float(sums**2 @ (1 / (1 - hidden))), max(effective_count(sizes) - 1, 1)
+    return np.nan if hidden.max() > 1 - 1e-9 else float(sums**2 @ (1 / (1 - hidden)))

@@ -5,6 +5,7 @@ import numpy as np
 from matchwise.effects.abadie_imbens import AbadieImbens
 from matchwise.effects.clustered import Clustered
 from matchwise.effects.correction import BiasCorrection, Kind
+from matchwise.effects.efficient import Efficient
 from matchwise.effects.inference import Inference
 from matchwise.effects.robust import Robust
 from matchwise.effects.stratified import Stratified
@@ -26,6 +27,8 @@ def default_inference(design: Design, correction: Kind) -> Inference:
         return Clustered()
     if correction == "none" and design.sample.weights is None:
         return AbadieImbens()
+    if correction == "cross-fitted" and getattr(design.method, "neighbors", 1) == "auto":
+        return Efficient()
     return Robust()
 
 

@@ -23,7 +23,7 @@ class Effect(Displayable):
     Parameters
     ----------
     estimand
-        Whose effect it is: ``"ATT"``, ``"Feasible ATT"`` when some treated have no match, and so on.
+        Whose effect it is: ``"ATT"``, ``"Feasible ATT"`` if some treated have no match, and so on.
     std_error, interval, p_value
         NaN when they cannot be estimated; a finding then says why. The p-value is two-sided. For
         a ratio, the interval is symmetric in logarithms.

@@ -80,6 +80,8 @@ def estimate(  # type: ignore[misc]
             (effect,) = effects
             return replace(effect, placebos=placebos, findings=(*effect.findings, *findings))
     else:
+        if not plan.inference.divides:
+            raise plan.inference.refusal("is for the whole sample", "Remove by or inference.")
         effects, subgroups = [], Subgroups(design, by)
         by = subgroups.column.name
         if by in (each.name for each in outcomes):

@@ -14,6 +14,9 @@ from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.methods.design import Design
 
+# Outcomes are scaled to about 1, so a smaller variance is rounding.
+NO_VARIANCE = 1e-26
+
 
 @dataclass(frozen=True, kw_only=True)
 class Inferred:
@@ -31,6 +34,8 @@ class Inferred:
         Of the Student interval, which is used unless ``interval`` and ``p_value`` are given.
     estimate
         Given by an inference that has an estimator of its own.
+    counts_score
+        Whether the interval allows for a propensity score's having been estimated.
     details, tables
         Further results, in the outcome's own units. Tables are made on request.
     """
@@ -42,6 +47,7 @@ class Inferred:
     estimate: float | None = None
     interval: tuple[float, float] | None = None
     p_value: float | None = None
+    counts_score: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)
     tables: Mapping[str, Callable[[], pl.DataFrame]] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
@@ -55,6 +61,8 @@ class Inference(ABC):
     # Whether the interval is for the contrast's estimate and reflects sampling error alone.
     # Only then can it be carried over to a ratio, or to a difference between subgroups.
     is_plain: ClassVar[bool] = True
+    # Whether it can be applied to some of the targets alone.
+    divides: ClassVar[bool] = True
 
     @abstractmethod
     def check(self, design: Design, correction: Kind) -> None:
@@ -70,6 +78,18 @@ class Inference(ABC):
     def refuse_sampling_weights(self, design: Design) -> None:
         if design.sample.weights is not None:
             raise self.refusal("has no formula for sampling weights")
+
+    def require_sets(self, design: Design, remedy: str = "") -> None:
+        if design.structure != "sets":
+            why = "reuses units" if design.structure == "reuse" else "compares whole strata"
+            raise self.refusal(f"needs small disjoint matched sets, but this design {why}", remedy)
+
+    def require_correction(self, correction: Kind) -> None:
+        if correction == "none":
+            raise self.refusal(
+                "is built on the residuals of a bias correction",
+                "Choose bias_correction='curved', or leave inference out.",
+            )
 
     def refuse_correction(self, correction: Kind, reason: str) -> None:
         if correction != "none":

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from matchwise.arrays import Floats
+from matchwise.arrays import Floats, Ints
 from matchwise.effects.contrast import Contrast
 from matchwise.effects.correction import SATURATED, Kind
-from matchwise.effects.inference import Inference, Inferred
+from matchwise.effects.inference import NO_VARIANCE, Inference, Inferred
 from matchwise.effects.robust import with_local_noise
 from matchwise.methods.design import Design
 
@@ -32,7 +32,9 @@ class Stratified(Inference):
             description="robust to unequal variances (HC2)" if is_single else "stratified",
             variance=variance * count / max(count - 1, 1),
             degrees_of_freedom=max(contrast.degrees_of_freedom - 1, 1),
-            tables={} if is_single else {"blocks": lambda: _blocks(contrast)},
+            tables={}
+            if is_single
+            else {"blocks": lambda: block_table(contrast, *_within_blocks(contrast))},
         )
 
 
@@ -54,26 +56,37 @@ def _noise(contrast: Contrast) -> Floats:
     return with_local_noise(contrast, noise, matters & unmodelled)
 
 
-def _blocks(contrast: Contrast) -> pl.DataFrame:
-    """Each stratum's effect. Their mean, weighted by ``share``, is the estimate."""
+def _within_blocks(contrast: Contrast) -> tuple[Floats, Floats]:
+    """Each stratum's effect and its variance."""
     matches, fit, targets = contrast.matches, contrast.correction, contrast.targets
-    used = np.flatnonzero(matches.weights)
-    labels, block = np.unique(contrast.design.matches.sets()[used], return_inverse=True)
-    of_target, treated = block[matches.is_target[used]], contrast.design.sample.treated[used]
+    used, _, block = _numbered(contrast)
+    of_target = block[matches.is_target[used]]
     mass = np.bincount(of_target, matches.mass[targets])
     effects = np.bincount(of_target, matches.mass[targets] * contrast.unit_effects) / mass
-    residuals = np.where(matches.donor_weight > 0, fit.held_out_residuals, 0)
-    residuals += np.where(matches.donor_weight > 0, 0, contrast.outcome.values - fit.predicted)
+    against_other_arm = contrast.outcome.values - fit.predicted
+    residuals = np.where(matches.donor_weight > 0, fit.held_out_residuals, against_other_arm)
     noise = (matches.weights**2 * _within_cells(contrast, residuals))[used]
-    errors = np.sqrt(np.bincount(block, noise)) / mass
-    unit = contrast.outcome.unit
+    return effects, np.bincount(block, noise) / mass**2
+
+
+def block_table(contrast: Contrast, effects: Floats, variances: Floats) -> pl.DataFrame:
+    """A row for each stratum in use. The effects' mean, weighted by ``share``, is the estimate."""
+    used, labels, block = _numbered(contrast)
+    treated, unit = contrast.design.sample.treated[used], contrast.outcome.unit
     return pl.DataFrame(
         {
             "set": labels,
             "treated": np.bincount(block[treated]),
             "controls": np.bincount(block[~treated]),
-            "share": mass / contrast.total,
+            "share": np.bincount(block, contrast.matches.target_weight[used]) / contrast.total,
             "estimate": unit * effects,
-            "std_error": unit * np.where(errors > 1e-12, errors, np.nan),
+            "std_error": unit * np.sqrt(np.where(variances > NO_VARIANCE, variances, np.nan)),
         }
     ).fill_nan(None)
+
+
+def _numbered(contrast: Contrast) -> tuple[Ints, Ints, Ints]:
+    """The units in use, their distinct set numbers, and each one's place among those."""
+    used = np.flatnonzero(contrast.matches.weights)
+    labels, block = np.unique(contrast.design.matches.sets()[used], return_inverse=True)
+    return used, labels, block

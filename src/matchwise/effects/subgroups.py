@@ -94,7 +94,7 @@ def _read(design: Design, name: str) -> Variable:
 
 
 def _restricted(design: Design, inside: Bools) -> Matches:
-    """Strata shrink to their members ``inside``; elsewhere targets ``inside`` keep their matches."""
+    """Strata shrink to their members ``inside``; elsewhere those targets keep their matches."""
     matches, sample = design.matches, design.sample
     if design.structure == "strata":
         strata = np.where(inside, matches.sets(), -1)

@@ -164,9 +164,7 @@ def _bounds(effect: Effect) -> str:
     )
     if details["critical_gamma"] == 1:
         return text + "Even without hidden bias, the interval includes no effect."
-    return (
-        text + f"It takes a factor of {details['critical_gamma']:.3g} to explain the effect away."
-    )
+    return text + f"A factor of {details['critical_gamma']:.3g} could explain the effect away."
 
 
 def _extra(effect: Effect, name: str) -> list[Block]:
