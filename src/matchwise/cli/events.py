@@ -10,7 +10,6 @@ from matchwise.cli.building import pairs
 from matchwise.cli.delivery import deliver
 from matchwise.cli.method_options import METHOD, MethodOptions
 from matchwise.cli.options import OUTPUT, READING, ColumnName, Names, Output, Reading
-from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 
 if TYPE_CHECKING:
@@ -22,7 +21,9 @@ _STUDY = Parameter(group=Group("Study", sort_key=10))
 
 
 def events(
-    *intervals: Path,
+    intervals: tuple[Path, ...],
+    /,
+    *,
     participants: Annotated[Path, _FILE],
     events: Annotated[Path, _FILE],
     timezone: Annotated[str, _ZONE],
@@ -94,8 +95,6 @@ def events(
     seed
         Breaks ties, in methods that must.
     """
-    if not intervals:
-        raise MatchwiseError("Name the interval data: a file, a folder or a pattern.")
 
     def compute() -> "EventImpacts":
         from matchwise.energy.response import study

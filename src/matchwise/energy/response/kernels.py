@@ -1,10 +1,12 @@
 """Compiled loops over readings. NaN is a missing reading; infinity, readings that conflict."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from matchwise.arrays import Bools, Floats, Ints
-from matchwise.search.compiled import kernel, lean_kernel
+from matchwise.search.compiled import frozen, kernel, lean_kernel
 
 Loads = NDArray[np.float32]
 Codes = NDArray[np.int32]
@@ -12,32 +14,59 @@ Codes = NDArray[np.int32]
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def number_distinct(keys: Ints) -> tuple[Codes, Ints]:
+def number_distinct(chunks: Sequence[Ints]) -> tuple[Codes, Ints]:
     """Number the distinct keys as they appear. Return each key's number and each number's row."""
-    codes = np.empty(len(keys), np.int32)
+    codes = np.empty(sum(map(len, chunks)), np.int32)
     # A table that stays in the cache serves most partitions; the last size serves any.
-    for bits in (14, 19, len(keys).bit_length() + 1):
-        known, numbers = np.empty(1 << bits, np.int64), np.full(1 << bits, -1, np.int32)
-        firsts = np.empty(1 << (bits - 1), np.int64)
-        if (count := _number(keys, bits, known, numbers, firsts, codes)) >= 0:
+    for bits in (14, 19, len(codes).bit_length() + 1):
+        slots = np.full(1 << bits, -1, np.int32)
+        known, firsts = np.empty((2, 1 << (bits - 1)), np.int64)
+        count = row = 0
+        for keys in chunks:
+            if count >= 0:
+                count = _number(
+                    frozen(keys, np.int64), row, count, bits, slots, known, firsts, codes
+                )
+            row += len(keys)
+        if count >= 0:
             break
     return codes, firsts[:count]
 
 
 @lean_kernel
-def _number(keys: Ints, bits: int, known: Ints, numbers: Codes, firsts: Ints, codes: Codes) -> int:
-    count, shift, last = 0, np.uint64(64 - bits), np.uint64(len(known) - 1)
-    for row in range(len(keys)):
-        key = keys[row]
+def _number(
+    keys: Ints,
+    row: int,
+    count: int,
+    bits: int,
+    slots: Codes,
+    known: Ints,
+    firsts: Ints,
+    codes: Codes,
+) -> int:
+    """Go on from ``row``, with ``count`` keys known. Return the new count, or -1 when full."""
+    shift, last = np.uint64(64 - bits), np.uint64(len(slots) - 1)
+    out, n = codes[row:], 0
+    while n < len(keys):
+        key = keys[n]
         at = (np.uint64(key) * _GOLDEN) >> shift
-        while numbers[at] >= 0 and known[at] != key:
+        while slots[at] >= 0 and known[slots[at]] != key:
             at = (at + np.uint64(1)) & last
-        if numbers[at] < 0:
+        if slots[at] < 0:
             if count == len(firsts):
                 return -1
-            known[at], numbers[at], firsts[count] = key, count, row
+            slots[at], known[count], firsts[count] = count, key, row + n
             count += 1
-        codes[row] = numbers[at]
+        # In a sorted file a key repeats, or is followed as it was before. Neither needs hashing.
+        code = np.uint64(slots[at])
+        while n < len(keys) and keys[np.uint64(n)] == key:
+            out[np.uint64(n)] = code
+            n += 1
+        code += np.uint64(1)
+        while n < len(keys) and code < np.uint64(count) and keys[np.uint64(n)] == known[code]:
+            out[np.uint64(n)] = code
+            code += np.uint64(1)
+            n += 1
     return count
 
 
@@ -45,7 +74,7 @@ def _number(keys: Ints, bits: int, known: Ints, numbers: Codes, firsts: Ints, co
 def count_each(codes: Codes, size: int) -> Ints:
     counts = np.zeros(size, np.int64)
     for code in codes:
-        counts[code] += 1
+        counts[np.uint32(code)] += 1
     return counts
 
 
@@ -66,12 +95,12 @@ def pick(
     """
     kept = 0
     for row in range(len(values)):
-        time = of_stamp[stamps[row]]
+        time = of_stamp[np.uint32(stamps[row])]
         if time < 0:
             continue
-        home, load = of_id[ids[row]], np.float32(values[row] * scale)
+        home, load = of_id[np.uint32(ids[row])], np.float32(values[row] * scale)
         if home >= 0 and np.isfinite(load):
-            cells[kept], loads[kept] = time + home, load
+            cells[np.uint64(kept)], loads[np.uint64(kept)] = time + home, load
             kept += 1
     return kept
 
@@ -104,9 +133,9 @@ def mean_load(table: Loads, rows: Ints, homes: Ints, least: float) -> Floats:
         listed = 0
         for row in rows[out]:
             if row >= 0:
-                listed += 1
+                listed, loads = listed + 1, table[row]
                 for n in range(len(homes)):
-                    load = table[row, homes[n]]
+                    load = loads[np.uint64(homes[n])]
                     if not np.isnan(load):
                         means[out, n] += load
                         counts[n] += 1

@@ -15,9 +15,9 @@ from matchwise.energy.partitions import Client, each
 from matchwise.energy.response.calendar import HOUR, Calendar
 from matchwise.energy.response.kernels import Loads, mean_load, number_distinct, pick, store
 from matchwise.energy.response.layout import Layout
-from matchwise.energy.response.survey import Survey, distinct, kind_of, numbers, rows_in, selected
+from matchwise.energy.response.survey import Survey, distinct, kind_of, rows_in, selected
 from matchwise.search.compiled import frozen
-from matchwise.tables.parsing import as_ids
+from matchwise.tables.parsing import as_ids, as_numbers
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,12 @@ class Reducer:
         size = table.height * len(layout.values)
         cells, loads, kept = np.empty(size, np.int64), np.empty(size, np.float32), 0
         for name, of_time in zip(layout.values, of_stamp, strict=True):
-            values, room = numbers(table[name]), (cells[kept:], loads[kept:])
-            kept += pick(id_codes, stamp_codes, values, of_id, of_time, self.scale, *room)
+            row = 0
+            for chunk in as_numbers(table[name]).get_chunks():
+                values = frozen(chunk.to_numpy(), np.float64)
+                codes, room = (id_codes[row:], stamp_codes[row:]), (cells[kept:], loads[kept:])
+                kept += pick(*codes, values, of_id, of_time, self.scale, *room)
+                row += len(values)
         readings = Readings(cells[:kept], loads[:kept])
         strangers = ids["id"].filter(homes < 0).drop_nulls().bottom_k(3).to_list()
         if self.parts == 1:
@@ -186,7 +190,7 @@ def _store(table: Loads, readings: Readings) -> int:
 def _side_by_side(readings: Readings, parts: int) -> tuple[Ints, Loads, int]:
     """Return the distinct periods' cells, a row of readings for each, and the repeats."""
     periods = readings.cells // parts
-    codes, firsts = number_distinct(frozen(periods, np.int64))
+    codes, firsts = number_distinct([periods])
     block = np.full((len(firsts), parts), np.nan, np.float32)
     cells = readings.cells + (codes - periods) * parts
     return periods[firsts], block, _store(block, Readings(cells, readings.loads))

@@ -93,7 +93,8 @@ def place(stamps: pl.DataFrame, counts: Ints, layout: Layout, clock: Clock) -> P
             f"A stamp in {layout.time!r} could mark the start or the end of its interval. "
             "Say which with stamps='start' or 'end' (--stamps)."
         )
-    step = _step(to_wall(times, clock.zone) if zone else times, layout.time)
+    instants = times if zone else to_instant(times, clock.meter_zone or clock.zone, "earliest")
+    step = _step(to_wall(instants, clock.zone), layout.time)
     back, times = (step if edge == "end" else 0), times[:, None]
     if zone:
         return Placed(stamps, times - back, counts, step, _NO_TIMES, ())

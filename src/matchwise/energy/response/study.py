@@ -7,16 +7,15 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from matchwise.arrays import Bools, Floats, Ints
-from matchwise.energy import participants as participant_roles
-from matchwise.energy import weather as weather_roles
-from matchwise.energy.participants import ID_NAMES, Participants, read_participants
-from matchwise.energy.partitions import Client, Source, connected, header, split
-from matchwise.energy.response import layout, review, schedule
+from matchwise.arrays import Bools
+from matchwise.energy.participants import Participants
+from matchwise.energy.partitions import Client, Source, connected
+from matchwise.energy.response import review
 from matchwise.energy.response.calendar import MINUTE, dates, zone_named
 from matchwise.energy.response.estimator import MODELS, Model
 from matchwise.energy.response.holidays import Holidays, holidays_among
 from matchwise.energy.response.impacts import Estimates, Estimator
+from matchwise.energy.response.inputs import open_inputs
 from matchwise.energy.response.panel import Panel
 from matchwise.energy.response.proxies import Days, Proxies, choose_proxies, describe_days
 from matchwise.energy.response.reduction import reduce_readings, table_bytes
@@ -26,20 +25,17 @@ from matchwise.energy.response.stamps import Clock
 from matchwise.energy.response.survey import survey
 from matchwise.energy.response.timeline import lay_out
 from matchwise.energy.response.validation import validate
-from matchwise.energy.weather import STATION_NAMES, Weather, read_weather
 from matchwise.errors import MatchwiseError
 from matchwise.methods.method import Method
 from matchwise.options import require_choice, require_count, require_number
 from matchwise.progress import tracker
 from matchwise.tables.frames import Frame, is_pandas, like
 from matchwise.tables.options import ReadOptions
-from matchwise.tables.reader import FilePath, check_options
+from matchwise.tables.reader import FilePath
 
-ROLES = sorted({*layout.ROLES, *participant_roles.ROLES, *schedule.ROLES, *weather_roles.ROLES})
 # Up to this size, every home's study days are gathered in the same pass as the matching days.
 # Beyond it they take a pass of their own, for the matched homes alone.
 ONE_PASS_BYTES = 1.2e9
-MOST_SEGMENTS = 100
 
 
 def events(
@@ -110,43 +106,30 @@ def events(
     reading
         Settles what the files leave open, such as ``ReadOptions(day_first=True)``.
     """
-    columns = dict(columns or {})
-    for role in columns:
-        require_choice("A role in columns", role, ROLES)
     require_choice("model", model, MODELS)
     require_choice("ambiguous", ambiguous, ("error", "drop"))
     require_count("baseline_days", baseline_days)
+    require_count("seed", seed, 0)
     require_number("level", level, 0.5, 0.9999)
-    sources = intervals if isinstance(intervals, list | tuple) else [intervals]
-    check_options(reading or ReadOptions(), *sources, participants, events, weather)
     zone = zone_named(timezone, "timezone")
     clock = Clock(zone, meter_timezone and zone_named(meter_timezone, "meter_timezone"))
-
-    homes = read_participants(
-        participants,
-        roles={"station": STATION_NAMES},
-        columns=columns,
-        options=reading,
-        text=STATION_NAMES,
-    )
-    segments = _segments(homes)
-    listed, event_findings = schedule.read_events(
-        events, homes, zone, columns=columns, dispatch=dispatch, options=reading
-    )
+    inputs = open_inputs(
+        intervals, participants, events, weather, zone=zone, columns=columns or {},
+        unit=unit, stamps=stamps, dispatch=dispatch, options=reading or ReadOptions(),
+    )  # fmt: skip
+    homes = inputs.homes
     method, method_findings = within_groups(method, homes)
-    climate = None if weather is None else read_weather(weather, columns=columns, options=reading)
-    partitions = split(intervals, reading, text=[*ID_NAMES, columns.get("id", "id")])
-    shape = layout.find_layout(header(partitions).names(), columns, unit, stamps)
 
     with connected(client) as cluster:
-        surveyed = survey(partitions, shape, clock, cluster)
-        timeline = lay_out(listed, surveyed, zone, ambiguous == "drop")
+        surveyed = survey(inputs.partitions, inputs.layout, clock, cluster)
+        timeline = lay_out(inputs.events, surveyed, zone, ambiguous == "drop")
         calendar, windows = timeline.calendar, timeline.windows
         days = np.unique(calendar.days)
         days_off, holiday_findings = holidays_among(days, holidays, zone, reading)
-        event_days = np.concatenate([event.days for event in listed])
-        temperatures = _temperatures(climate, homes, days)
-        known = describe_days(calendar, timeline.readings, event_days, days_off, temperatures)
+        busy = np.concatenate([event.days for event in inputs.events])
+        known = describe_days(
+            calendar, timeline.readings, busy, days_off, inputs.temperatures(days)
+        )
         measured_days = sorted({day for w in windows for day in w.event.days.tolist()})
         proxies = choose_proxies(known, measured_days, baseline_days)
 
@@ -163,7 +146,7 @@ def events(
 
     panel = Panel(table, calendar, proxies, matching.matched)
     estimator = Estimator(windows, known, model, level)
-    whole, parts = _estimate(estimator, panel, homes, segments)
+    whole, parts = _estimate(estimator, panel, homes, inputs.segments)
     framed = partial(like, data=next(filter(is_pandas, (intervals, participants, events)), None))
     validation = validate(panel, estimator, framed)
     matched = matching.matched
@@ -184,9 +167,9 @@ def events(
             "meter_timezone": clock.meter_zone,
             "reading_minutes": surveyed.step // MINUTE,
             "period_minutes": calendar.period // MINUTE,
-            "unit": shape.unit,
+            "unit": inputs.layout.unit,
             "holidays": [str(day) for day in dates(days_off)],
-            "weather": climate is not None,
+            "weather": weather is not None,
             "baseline_days": baseline_days,
             "method": method.description,
             "model": model,
@@ -194,9 +177,8 @@ def events(
             "seed": seed,
         },
         findings=(
-            *homes.findings,
+            *inputs.findings,
             *surveyed.findings,
-            *event_findings,
             *timeline.findings,
             *holiday_findings,
             *review.of_readings(remarks),
@@ -207,36 +189,6 @@ def events(
             *review.of_validation(validation, len(matched.homes) - matched.participants, level),
         ),
     )
-
-
-def _segments(homes: Participants) -> dict[str, Bools]:
-    """Mark each segment's participants among all homes."""
-    if (column := homes.column("segment")) is None:
-        return {}
-    values = schedule.labels(column).fill_null("(blank)")
-    names = values.filter(homes.treated).unique().sort().to_list()
-    if len(names) > MOST_SEGMENTS:
-        raise MatchwiseError(
-            f"Column {column.name!r} puts the participants in {len(names):,} segments; a study "
-            f"takes at most {MOST_SEGMENTS}. Group them, or rename the column."
-        )
-    return {name: homes.treated & (values == name).to_numpy() for name in names}
-
-
-def _temperatures(weather: Weather | None, homes: Participants, days: Ints) -> Floats:
-    """Average the stations' temperatures, each weighted by its participants."""
-    if weather is None:
-        return np.full(len(days), np.nan)
-    stations = homes.column("station")
-    own = None if stations is None else stations.filter(homes.treated)
-    by_station = weather.on(days)
-    counts = np.bincount(weather.rows_for(own, int(homes.treated.sum())), minlength=len(by_station))
-    with np.errstate(invalid="ignore"):
-        means: Floats = counts @ np.nan_to_num(by_station) / (counts @ ~np.isnan(by_station))
-    if np.isnan(means).all():
-        first, last = dates(days[[0, -1]])
-        raise MatchwiseError(f"The weather has none of the study's days, from {first} to {last}.")
-    return means
 
 
 def _estimate(

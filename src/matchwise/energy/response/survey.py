@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from matchwise.arrays import Bools, Floats, Ints
+from matchwise.arrays import Bools, Ints
 from matchwise.energy.partitions import Client, Partition, each
 from matchwise.energy.response.calendar import is_time
 from matchwise.energy.response.kernels import Codes, count_each, number_distinct
@@ -15,7 +15,6 @@ from matchwise.energy.response.layout import Layout
 from matchwise.energy.response.stamps import Clock, Placed, place
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
-from matchwise.search.compiled import frozen
 from matchwise.tables.frames import resolve
 from matchwise.tables.parsing import as_numbers
 
@@ -114,7 +113,7 @@ def distinct(columns: pl.DataFrame) -> tuple[Codes, pl.DataFrame]:
         keys = (first.hash() if columns.width == 1 else columns.hash_rows()).reinterpret(
             signed=True
         )
-    codes, firsts = number_distinct(frozen(keys.to_numpy(), np.int64))
+    codes, firsts = number_distinct([chunk.to_numpy() for chunk in keys.get_chunks()])
     return codes, pl.DataFrame([_widest(column) for column in columns[firsts]])
 
 
@@ -123,10 +122,6 @@ def _widest(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Date, pl.Datetime):
         return column.cast(pl.Datetime("us", getattr(column.dtype, "time_zone", None)))
     return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
-
-
-def numbers(readings: pl.Series) -> Floats:
-    return frozen(as_numbers(readings).cast(pl.Float64).to_numpy(), np.float64)
 
 
 def kind_of(stamps: pl.DataFrame) -> str:
@@ -146,7 +141,7 @@ def _count(layout: Layout, rows: pl.LazyFrame) -> pl.DataFrame:
     table = selected(rows, [*layout.stamp_columns, *values])
     codes, stamps = distinct(table.select(layout.stamp_columns))
     # Exports fill the hours that a day lacks with blanks or with zeros.
-    used = (np.abs(numbers(table[name])) > 0 for name in values)
+    used = (np.abs(as_numbers(table[name]).to_numpy()) > 0 for name in values)
     counted = (codes[marks] for marks in used) if values else [codes]
     counts = [pl.Series(f"\0{n}", count_each(c, stamps.height)) for n, c in enumerate(counted)]
     return stamps.hstack(counts).drop_nulls()

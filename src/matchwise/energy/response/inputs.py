@@ -1,0 +1,114 @@
+"""Open a study's inputs, and check that they fit each other, before any long work starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from matchwise.arrays import Bools, Floats, Ints
+from matchwise.energy import participants as participant_files
+from matchwise.energy.columns import plain
+from matchwise.energy.participants import ID_NAMES, Participants, read_participants
+from matchwise.energy.partitions import Partition, Source, header, split
+from matchwise.energy.response import layout, schedule
+from matchwise.energy.response.calendar import dates
+from matchwise.energy.weather import STATION_NAMES, Weather, read_weather
+from matchwise.errors import MatchwiseError
+from matchwise.findings import Finding
+from matchwise.options import require_choice
+from matchwise.tables.frames import Frame, resolve
+from matchwise.tables.options import ReadOptions
+from matchwise.tables.reader import FilePath, check_options
+
+# Our roles for the weather's columns, and what its reader calls them.
+_WEATHER_ROLES = {"weather_date": "date", "temperature": "temperature", "station": "station"}
+ROLES = sorted({*layout.ROLES, *participant_files.ROLES, *schedule.ROLES, *_WEATHER_ROLES})
+MOST_SEGMENTS = 100
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """``segments`` marks each segment's participants among all homes."""
+
+    partitions: Sequence[Partition]
+    layout: layout.Layout
+    homes: Participants
+    segments: Mapping[str, Bools]
+    events: Sequence[schedule.Event]
+    weather: Weather | None
+    findings: Sequence[Finding]
+
+    def temperatures(self, days: Ints) -> Floats:
+        """Average the stations' temperatures, each weighted by its participants."""
+        if self.weather is None:
+            return np.full(len(days), np.nan)
+        stations, treated = self.homes.column("station"), self.homes.treated
+        own = None if stations is None else stations.filter(treated)
+        by_station = self.weather.on(days)
+        rows = self.weather.rows_for(own, int(treated.sum()))
+        counts = np.bincount(rows, minlength=len(by_station))
+        with np.errstate(invalid="ignore"):
+            means: Floats = counts @ np.nan_to_num(by_station) / (counts @ ~np.isnan(by_station))
+        if np.isnan(means).all():
+            first, last = dates(days[[0, -1]])
+            raise MatchwiseError(f"The weather has none of the study's days, {first} to {last}.")
+        return means
+
+
+def open_inputs(
+    intervals: Source,
+    participants: FilePath | Frame,
+    events: FilePath | Frame,
+    weather: FilePath | Frame | None,
+    *,
+    zone: str,
+    columns: Mapping[str, str],
+    unit: str | None,
+    stamps: str | None,
+    dispatch: str | None,
+    options: ReadOptions,
+) -> Inputs:
+    for role in columns:
+        require_choice("A role in columns", role, ROLES)
+    of_weather = {own: columns[role] for role, own in _WEATHER_ROLES.items() if role in columns}
+    if weather is None and of_weather.keys() - {"station"}:
+        raise MatchwiseError("columns names a column of the weather, but no weather was given.")
+    sources = intervals if isinstance(intervals, list | tuple) else [intervals]
+    check_options(options, *sources, participants, events, weather)
+
+    homes = read_participants(
+        participants,
+        roles={"station": STATION_NAMES},
+        columns=columns,
+        options=options,
+        text=STATION_NAMES,
+    )
+    listed, findings = schedule.read_events(
+        events, homes, zone, columns=columns, dispatch=dispatch, options=options
+    )
+    partitions = split(intervals, options, text=[*ID_NAMES, columns.get("id", "id")])
+    names = header(partitions).names()
+    if "id" in columns and plain(columns["id"]) not in map(plain, homes.table.columns):
+        resolve(columns["id"], names, "id column")
+    return Inputs(
+        partitions,
+        layout.find_layout(names, columns, unit, stamps),
+        homes,
+        _segments(homes),
+        listed,
+        None if weather is None else read_weather(weather, columns=of_weather, options=options),
+        [*homes.findings, *findings],
+    )
+
+
+def _segments(homes: Participants) -> dict[str, Bools]:
+    if (column := homes.column("segment")) is None:
+        return {}
+    values = schedule.labels(column).fill_null("(blank)")
+    names = values.filter(homes.treated).unique().sort().to_list()
+    if len(names) > MOST_SEGMENTS:
+        raise MatchwiseError(
+            f"Column {column.name!r} puts the participants in {len(names):,} segments; a study "
+            f"takes at most {MOST_SEGMENTS}. Group them, or rename the column."
+        )
+    return {name: homes.treated & (values == name).to_numpy() for name in names}

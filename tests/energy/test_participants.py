@@ -1,0 +1,35 @@
+import polars as pl
+import pytest
+
+import matchwise as mw
+from matchwise.energy.participants import read_participants
+
+
+def test_homes_are_sorted_and_counted_once(tmp_path):
+    (tmp_path / "homes.csv").write_text(
+        "Meter ID,Treated,Segment\n010,yes,a\n007,no,b\n010,yes,a\n"
+    )
+    homes = read_participants(tmp_path / "homes.csv")
+    assert homes.ids.to_list() == ["007", "010"] and homes.treated.tolist() == [False, True]
+    assert homes.column("segment").to_list() == ["b", "a"]
+    assert [finding.data for finding in homes.findings] == [{"rows": 1}]
+
+
+def test_a_date_of_enrolment_can_stand_for_treatment():
+    table = pl.DataFrame({"id": [1, 2], "enrolled": ["2024-01-01", None]})
+    homes = read_participants(table, roles={"enrolled": ()}, treated_if_filled="enrolled")
+    assert homes.treated.tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("ids", "treated", "message"),
+    [
+        (["a", "a", "b"], [1, 0, 0], "different values of 'treated': 'a'"),
+        (["a", "b", "c"], [1, None, 0], "blank for 1 homes: 'b'"),
+        (["a", None, "c"], [1, 0, 0], "have no 'id'"),
+        (["a", "b", "c"], [1, 1, 1], "3 treated and 0 controls"),
+    ],
+)
+def test_refusals(ids, treated, message):
+    with pytest.raises(mw.MatchwiseError, match=message):
+        read_participants(pl.DataFrame({"id": ids, "treated": treated}))
