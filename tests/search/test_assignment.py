@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from matchwise.search.assignment import Matrix, Points, full, optimal, solver
 from matchwise.search.problem import Limits, Units
-from tests.search.problems import allowed_distances
+from tests.search import problems
 
 
 def random_problem(seed, largest=40):
@@ -33,10 +33,10 @@ def random_problem(seed, largest=40):
 
 
 def dense(problem):
-    return allowed_distances(problem.queries, problem.pool, problem.limits)
+    return problems.allowed_distances(problem.queries, problem.pool, problem.limits)
 
 
-def check_optimal(pairs, distances, k):
+def check_optimal(pairs, distances, k, tolerance=1e-12):
     """SciPy's dense solver, with a seat for each match and a stand-in for leaving it empty."""
     size, pool = distances.shape
     penalty = 1 + distances.max(axis=0, where=np.isfinite(distances), initial=0).sum()
@@ -50,7 +50,9 @@ def check_optimal(pairs, distances, k):
     assert sorted(np.bincount(pairs.query, minlength=size)) == sorted(
         np.bincount(query, minlength=size)
     )
-    assert pairs.distance.sum() == pytest.approx(distances[query, donor].sum(), rel=1e-9)
+    assert pairs.distance.sum() == pytest.approx(
+        distances[query, donor].sum(), rel=1e-9, abs=tolerance
+    )
 
 
 def check_full(pairs, distances):
@@ -103,17 +105,20 @@ def test_a_matrix_gives_the_same_optima(route):
         check_full(full(Matrix(distances)), distances)
 
 
-def test_huge_entries_of_a_matrix_do_not_drown_small_ones():
+@pytest.mark.parametrize("never", [1e9, 1e100, np.finfo(float).max])
+def test_huge_entries_of_a_matrix_do_not_drown_small_ones(never):
     rng = np.random.default_rng(0)
-    distances = np.where(rng.random((60, 90)) < 0.7, 1e9, rng.random((60, 90)))
-    check_optimal(optimal(Matrix(distances), 1), distances, 1)
+    distances = np.where(rng.random((60, 90)) < 0.7, np.inf, rng.random((60, 90)))
+    matrix = Matrix(np.minimum(distances, never))
+    check_optimal(optimal(matrix, 1), distances, 1)
+    check_full(full(matrix), distances)
 
 
 def test_the_route_to_the_optimum_does_not_choose_among_ties(monkeypatch):
-    problems = [random_problem(seed, 150) for seed in range(60)]
-    by_paths = [(optimal(problem, 2), full(problem)) for problem in problems]
+    cases = [random_problem(seed, 150) for seed in range(60)]
+    by_paths = [(optimal(problem, 2), full(problem)) for problem in cases]
     monkeypatch.setattr(solver, "_GRACE", -np.inf)
-    for problem, (pairs, stars) in zip(problems, by_paths, strict=True):
+    for problem, (pairs, stars) in zip(cases, by_paths, strict=True):
         assert same(optimal(problem, 2), pairs)
         assert same(full(problem), stars)
 
@@ -138,6 +143,19 @@ def test_any_unit_of_distance_serves(scale):
     queries, pool = rng.normal(size=(2, 100, 3))
     plain, scaled = (Points(Units(queries * s), Units(pool * s), Limits()) for s in (1, scale))
     assert same(optimal(plain, 1), optimal(scaled, 1))
+
+
+@pytest.mark.parametrize("shape", ["correlated", "tenths", "near ties", "far clusters", "shifted"])
+def test_float32_hides_no_pair(route, shape):
+    rng = np.random.default_rng(0)
+    for k in [1, 2] * 5:
+        problem = Points(*problems.random_problem(rng, shape, *rng.integers(70, 200, 2)))
+        check_optimal(
+            optimal(problem, k),
+            dense(problem),
+            k,
+            tolerance=1e-3 * (shape == "far clusters") + 1e-7,
+        )
 
 
 def test_a_line_is_paired_in_order():

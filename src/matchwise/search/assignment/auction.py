@@ -40,7 +40,7 @@ def estimate_prices(
     """Move ``market.price``, which must give no pair a negative reduced cost, near the optimum."""
     start = offsets(market.capacity)
     node = np.repeat(np.arange(len(market.price)), market.capacity)
-    turn = (np.arange(len(node)) - start[node]) // market.count[node]
+    turn = (np.arange(len(node)) - start[node]) // market.copies[node]
     floor = market.floor[node] + turn * market.step
     mate, cost, bids = np.full(len(node), -1), np.zeros_like(node), np.zeros_like(node)
     seats = Seats(start, node, floor, np.maximum(market.price[node], floor), mate, cost, bids)

@@ -71,11 +71,13 @@ def between_points(queries: Units, pool: Units, limits: Limits, rounds: int) -> 
 
 
 def from_matrix(matrix: Floats, queries: Units, pool: Units, rounds: int) -> Costs:
-    longest = matrix.max(axis=1, where=np.isfinite(matrix), initial=0).sum()
+    farthest = matrix.max(axis=1, where=np.isfinite(matrix), initial=0)
+    if farthest.max() > 1e290:  # Their sum would overflow.
+        return from_matrix(matrix * 1e-20, queries, pool, rounds)
     return between_points(queries, pool, Limits(), rounds)._replace(
         radius=float(np.finfo(float).max),
         matrix=frozen(matrix, np.float64),
-        grid=lay_grid(longest, min(matrix.shape), 0.0, rounds),
+        grid=lay_grid(farthest.sum(), min(matrix.shape), 0.0, rounds),
     )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchwise.arrays import Ints
+from matchwise.arrays import Bools, Ints
 from matchwise.search.assignment.costs import NEVER
 from matchwise.search.compiled import subroutine
 
@@ -17,14 +17,14 @@ _SHORTLIST = 22
 
 
 class Market(NamedTuple):
-    """Node ``v`` stands for ``count[v]`` identical units and takes ``capacity[v]`` matches.
+    """Node ``v`` stands for ``copies[v]`` identical units and takes ``capacity[v]`` matches.
 
     Its ``floor`` rises by ``step`` whenever each of those units has gained a match. Its shortlist
     is ``size[v]`` entries of ``offered`` and ``cost`` from ``start[v]`` on, and no other partner's
     cost plus price is below ``bound[v]``.
     """
 
-    count: Ints
+    copies: Ints
     capacity: Ints
     floor: Ints
     step: int
@@ -37,7 +37,7 @@ class Market(NamedTuple):
 
 
 def open_market(
-    count: Ints, capacity: Ints, floor: Ints, step: int, longest_shortlist: int
+    copies: Ints, capacity: Ints, floor: Ints, step: int, longest_shortlist: int
 ) -> Market:
     """A market with every price at 0 and every shortlist yet to be made."""
     start = offsets(np.minimum(_SHORTLIST + 2 * capacity, longest_shortlist))
@@ -52,16 +52,16 @@ def shuffled(items: Ints) -> Ints:
     return np.random.default_rng(0).permutation(items)
 
 
-def offsets(sizes: Ints) -> Ints:
+def offsets(sizes: Ints | Bools) -> Ints:
     return np.concatenate([[0], np.cumsum(sizes)])
 
 
 @subroutine
 def floor_of(market: Market, node: int, load: int) -> int:
     """The price at which a node with ``load`` matches is indifferent to one more."""
-    if load < market.count[node]:
+    if load < market.copies[node]:
         return int(market.floor[node])
-    return int(market.floor[node] + load // market.count[node] * market.step)
+    return int(market.floor[node] + load // market.copies[node] * market.step)
 
 
 @subroutine

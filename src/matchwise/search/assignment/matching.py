@@ -84,7 +84,8 @@ def optimal(problem: Points | Matrix, k: int, progress: Progress = lambda _: Non
     capacity = np.concatenate([k * network.count[queries], network.count[pool]])
     market = open_market(network.count, capacity, floor, network.longest_path, len(capacity))
     query, donor = solve(network.sides, market, progress)
-    return _pairs(problem, *network.units(query, donor))
+    pairs = _pairs(problem, *network.units(query, donor))
+    return optimal(finer, k) if (finer := _without_giants(problem, pairs)) else pairs
 
 
 def full(problem: Points | Matrix, progress: Progress = lambda _: None) -> Pairs:
@@ -106,12 +107,26 @@ def full(problem: Points | Matrix, progress: Progress = lambda _: None) -> Pairs
     alone = np.repeat(np.arange(len(count)), unmatched * (cost > 0))
     query = np.concatenate([query, np.minimum(alone, nearest[alone])])
     donor = np.concatenate([donor, np.maximum(alone, nearest[alone])])
-    return _pairs(problem, *network.units(query, donor))
+    pairs = _pairs(problem, *network.units(query, donor))
+    return full(finer) if (finer := _without_giants(problem, pairs)) else pairs
 
 
 def _line(problem: Points | Matrix, k: int) -> Line | None:
     if isinstance(problem, Points) and is_line(problem.pool):
         return line_up(problem.queries, problem.pool, k, problem.limits)
+    return None
+
+
+def _without_giants(problem: Points | Matrix, pairs: Pairs) -> Matrix | None:
+    """A matrix to solve again, if entries meant as "never" made the grid of costs coarse.
+
+    An entry above the total of a matching already found is in no better one.
+    """
+    if isinstance(problem, Points):
+        return None
+    values, total = problem.values, pairs.distance.sum()
+    if 0 < total < values.max(where=np.isfinite(values), initial=0) / 100:
+        return Matrix(np.where(values > total, np.inf, values))
     return None
 
 

@@ -133,7 +133,7 @@ def cheapest(
     nodes, own, dimensions = side.tree.nodes, node - side.first, side.costs.points.shape[1]
     radius = side.costs.radius * side.costs.grid.scale * side.stretch * _ROOM_FOR_ROUNDING
     radius += side.margins[own]
-    found, work, branch = np.int64(0), 0, side.roots[own]
+    found, work, branch = heap.EMPTY, 0, side.roots[own]
     while branch >= 0:
         work += 8 + dimensions
         room = limit - side.lowest[branch]
@@ -162,7 +162,7 @@ def cheapest(
         branch = _after(side, own, branch)
     for entry in range(found):
         cost[entry] = -cost[entry] - price[offered[entry]]
-    return int(found), limit, work
+    return found, limit, work
 
 
 @subroutine

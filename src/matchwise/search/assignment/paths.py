@@ -88,7 +88,7 @@ def _augment(side: Side, market: Market, flow: Flow, state: Scratch, source: int
     label[source], state.labelled[0] = 0, source
     labelled, outrun, work = 1, 0, 0
     length, end = price[source] - floor_of(market, source, flow.load[source]), source
-    size = heap.push(keys, items, np.int64(0), np.int64(0), nodes + source)
+    size = heap.push(keys, items, heap.EMPTY, label[source], nodes + source)
     while size and keys[0] < 2 * length:
         now, item = keys[0] >> 1, items[0]
         size = heap.drop_first(keys, items, size)
@@ -161,7 +161,7 @@ def _augment(side: Side, market: Market, flow: Flow, state: Scratch, source: int
 @subroutine
 def _drop_superseded(state: Scratch, size: int) -> int:
     """Rebuild the heap without the entries that a shorter path has replaced."""
-    kept = np.int64(0)
+    kept = heap.EMPTY
     for entry in range(size):
         key, item = state.keys[entry], state.items[entry]
         if not 0 <= item < len(state.label) or key >> 1 == state.label[item]:
@@ -172,7 +172,7 @@ def _drop_superseded(state: Scratch, size: int) -> int:
 @subroutine
 def _send(market: Market, flow: Flow, parent: Ints, source: int, end: int, takes: bool) -> None:
     """Move as many matches along the path as leave the floors of both its ends unchanged."""
-    load, count = flow.load, market.count
+    load, count = flow.load, market.copies
     amount = count[end] - load[end] % count[end] if takes else (load[end] - 1) % count[end] + 1
     amount = min(amount, count[source] - load[source] % count[source])
     node, gains = end, takes

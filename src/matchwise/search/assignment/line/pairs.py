@@ -50,7 +50,7 @@ def _add_pairs(level: Ints, signed: Ints, low: Ints, high: Ints, grid: Grid) -> 
     inner_low, inner_high = np.full(size, -NEVER), np.full(size, NEVER)
     offer = np.full(size, NEVER)
     keys, items = np.empty(2 * size, np.int64), np.empty(2 * size, np.int64)
-    waiting, unpriced, left = np.int64(0), size - 1, size - 2
+    waiting, unpriced, left = heap.EMPTY, size - 1, size - 2
     while left >= 0 or waiting:
         if left >= 0:
             right, offer[left] = following[left], NEVER
