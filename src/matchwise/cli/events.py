@@ -22,7 +22,6 @@ _STUDY = Parameter(group=Group("Study", sort_key=10))
 
 def events(
     intervals: tuple[Path, ...],
-    /,
     *,
     participants: Annotated[Path, _FILE],
     events: Annotated[Path, _FILE],

@@ -1,9 +1,10 @@
 """Tables of impacts: by period, by event, for the average event and over all event hours."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,9 +16,13 @@ from matchwise.energy.response.panel import Panel
 from matchwise.energy.response.proxies import Days
 from matchwise.energy.response.result import Impacts
 from matchwise.energy.response.timeline import Window
+from matchwise.search.compiled import in_parallel, thread_count
 from matchwise.tables.frames import Frame
 
 Columns = Mapping[str, object]
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+_MOST_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,16 @@ class Estimates:
             hourly=framed(self.hourly),
             average_event=framed(self.average_event),
         )
+
+
+@dataclass(frozen=True)
+class _OneEvent:
+    """``shape`` holds the sums by time of day, for the average event."""
+
+    totals: Mapping[Model, Tally]
+    shape: Tally
+    summary: pl.DataFrame
+    hourly: pl.DataFrame
 
 
 @dataclass(frozen=True)
@@ -89,41 +104,16 @@ class Estimator:
     def _of_kind(
         self, panel: Panel, windows: Sequence[Window], members: Bools, models: Sequence[Model]
     ) -> Estimates:
-        calendar, kind = panel.calendar, windows[0].event.kind
         totals: dict[Model, Tally] = {}
         by_event, hourly, average = [], [], None
-        for window in windows:
-            event, periods, inside = window.event, window.periods, window.inside
-            block = panel.block(periods, event.dispatched)
-            called = int((event.dispatched & members).sum())
-            each = tally(block, self.model, called)
-            own = each.total(inside)
-            for model in models:
-                sums = (
-                    own if model == self.model else tally(block.rows(inside), model, called).total()
-                )
-                totals[model] = totals[model] + sums if model in totals else sums
-            places = np.where(window.shared & ~inside, -1, calendar.positions[periods])
-            shape = each.gathered(places, calendar.per_day)
-            average = shape if average is None else average + shape
-
-            keys = {"event": event.name, "type": kind}
-            temperatures = self.known.temperatures[self.known.at(calendar.days[periods])]
-            start, end = (local(np.array([t]), calendar.zone) for t in (event.start, event.end))
-            about = {"start": start, "end": end, "hours": own.periods * calendar.period / HOUR}
-            about["temperature"] = temperatures[inside].mean(keepdims=True)
-            by_event.append(self.rows(keys | about, own))
-            about = {
-                "start": local(calendar.starts[periods], calendar.zone),
-                "hour": calendar.positions[periods] * calendar.period / HOUR,
-                "in_event": inside,
-                "in_other_event": window.shared & ~inside,
-                "temperature": temperatures,
-            }
-            hourly.append(self.rows(keys | about | {"_order": self.windows.index(window)}, each))
-
+        for one in in_turn(partial(self._of_event, panel, members, models), windows):
+            totals = {m: totals[m] + sums if totals else sums for m, sums in one.totals.items()}
+            average = one.shape if average is None else average + one.shape
+            by_event.append(one.summary)
+            hourly.append(one.hourly)
         assert average is not None
-        events, periods_table = pl.concat(by_event), pl.concat(hourly)
+
+        events, periods, kind = pl.concat(by_event), pl.concat(hourly), windows[0].event.kind
         about = {
             "type": kind,
             "events": int((events["hours"] > 0).sum()),
@@ -131,9 +121,57 @@ class Estimator:
             "temperature": np.array([events["temperature"].mean()], float),
         }
         by_type = self.rows(about, totals[self.model])
-        hours = np.arange(calendar.per_day) * calendar.period / HOUR
-        about = {"type": kind, "hour": hours, "event_share": _event_share(periods_table, hours)}
-        return Estimates(totals, by_type, by_type, events, periods_table, self.rows(about, average))
+        hours = np.arange(panel.calendar.per_day) * panel.calendar.period / HOUR
+        day = {"type": kind, "hour": hours, "event_share": _event_share(periods, hours)}
+        return Estimates(totals, by_type, by_type, events, periods, self.rows(day, average))
+
+    def _of_event(
+        self, panel: Panel, members: Bools, models: Sequence[Model], window: Window
+    ) -> _OneEvent:
+        calendar, event, periods, inside = (
+            panel.calendar,
+            window.event,
+            window.periods,
+            window.inside,
+        )
+        block, called = (
+            panel.block(periods, event.dispatched),
+            int((event.dispatched & members).sum()),
+        )
+        each = tally(block, self.model, called)
+        own = each.total(inside)
+        totals = {
+            model: own if model == self.model else tally(block.rows(inside), model, called).total()
+            for model in models
+        }
+        positions, elsewhere = calendar.positions[periods], window.shared & ~inside
+        temperatures = self.known.temperatures[self.known.at(calendar.days[periods])]
+        keys = {"event": event.name, "type": event.kind}
+        summary = {
+            **keys,
+            "start": local(np.array([event.start]), calendar.zone),
+            "end": local(np.array([event.end]), calendar.zone),
+            "hours": own.periods * calendar.period / HOUR,
+            "temperature": temperatures[inside].mean(keepdims=True),
+        }
+        hourly = {
+            **keys,
+            "start": local(calendar.starts[periods], calendar.zone),
+            "hour": positions * calendar.period / HOUR,
+            "in_event": inside,
+            "in_other_event": elsewhere,
+            "temperature": temperatures,
+            "_order": self.windows.index(window),
+        }
+        shape = each.gathered(np.where(elsewhere, -1, positions), calendar.per_day)
+        return _OneEvent(totals, shape, self.rows(summary, own), self.rows(hourly, each))
+
+
+def in_turn(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    """Yield results in order, a few at a time: each holds a value for every home and period."""
+    size = min(thread_count(), _MOST_AT_ONCE)
+    for start in range(0, len(tasks), size):
+        yield from in_parallel(work, tasks[start : start + size])
 
 
 def _event_share(hourly: pl.DataFrame, hours: Floats) -> Floats:

@@ -10,6 +10,7 @@ from matchwise.search.compiled import frozen, kernel, lean_kernel
 
 Loads = NDArray[np.float32]
 Codes = NDArray[np.int32]
+Cells = NDArray[np.int32 | np.int64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -86,7 +87,7 @@ def pick(
     of_id: Ints,
     of_stamp: Ints,
     scale: float,
-    cells: Ints,
+    cells: Cells,
     loads: Loads,
 ) -> int:
     """Copy the wanted readings to ``cells`` and ``loads``, and return how many they are.
@@ -106,18 +107,24 @@ def pick(
 
 
 @lean_kernel
-def store(table: Loads, cells: Ints, loads: Loads) -> int:
-    """Put readings in their cells, with the same outcome in any order. Return the repeats."""
-    repeats = 0
+def store(table: Loads, cells: Cells, loads: Loads) -> tuple[int, int]:
+    """Put readings in their cells, with the same outcome in any order.
+
+    Return how many were repeats, and how many cells now hold a conflict that did not before.
+    """
+    repeats = conflicts = 0
     for row in range(len(cells)):
-        held, load = table[cells[row]], loads[row]
+        cell, load = np.uint64(cells[row]), loads[row]
+        held = table[cell]
         if np.isnan(held):
-            table[cells[row]] = load
+            table[cell] = load
+            conflicts += np.isinf(load)
         elif held == load:
             repeats += 1
         else:
-            table[cells[row]] = np.inf
-    return repeats
+            table[cell] = np.inf
+            conflicts += np.isfinite(held)
+    return repeats, conflicts
 
 
 @kernel
@@ -136,7 +143,7 @@ def mean_load(table: Loads, rows: Ints, homes: Ints, least: float) -> Floats:
                 listed, loads = listed + 1, table[row]
                 for n in range(len(homes)):
                     load = loads[np.uint64(homes[n])]
-                    if not np.isnan(load):
+                    if np.isfinite(load):
                         means[out, n] += load
                         counts[n] += 1
         for n in range(len(homes)):

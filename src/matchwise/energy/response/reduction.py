@@ -13,7 +13,7 @@ from matchwise import memory
 from matchwise.arrays import Floats, Ints
 from matchwise.energy.partitions import Client, each
 from matchwise.energy.response.calendar import HOUR, Calendar
-from matchwise.energy.response.kernels import Loads, mean_load, number_distinct, pick, store
+from matchwise.energy.response.kernels import Cells, Loads, mean_load, number_distinct, pick, store
 from matchwise.energy.response.layout import Layout
 from matchwise.energy.response.survey import Survey, distinct, kind_of, rows_in, selected
 from matchwise.search.compiled import frozen
@@ -38,7 +38,7 @@ class Remarks:
 
 @dataclass(frozen=True)
 class LoadTable:
-    """Mean kW, periods by homes, with NaN where unknown.
+    """Mean kW, periods by homes, finite only where known.
 
     Parameters
     ----------
@@ -62,7 +62,7 @@ class LoadTable:
 class Readings:
     """Loads by cell. Sent from a worker, this is all that remains of a partition."""
 
-    cells: Ints
+    cells: Cells
     loads: Loads
 
 
@@ -94,22 +94,23 @@ class Reducer:
     times: dict[str, tuple[pl.DataFrame, Ints]]
     parts: int
     scale: float
+    cell_type: type[np.int32 | np.int64]
 
     def __call__(self, rows: pl.LazyFrame) -> Piece:
         layout = self.layout
         table = selected(rows, [layout.id, *layout.stamp_columns, *layout.values])
         stamp_codes, stamps = distinct(table.select(layout.stamp_columns))
         if kind_of(stamps) not in self.times:  # The partition has only blank stamps.
-            return Piece(Readings(np.empty(0, np.int64), np.empty(0, np.float32)))
+            return Piece(Readings(np.empty(0, self.cell_type), np.empty(0, np.float32)))
         known, firsts = self.times[kind_of(stamps)]
         of_stamp = np.ascontiguousarray(firsts[rows_in(stamps, known)].T)
         id_codes, ids = distinct(table[:, :1])
         ids = as_ids(ids.to_series()).to_frame("id")
-        homes = rows_in(ids, self.ids)
+        homes = self._homes(ids)
         of_id = np.where(homes < 0, -1, homes * self.parts)
 
         size = table.height * len(layout.values)
-        cells, loads, kept = np.empty(size, np.int64), np.empty(size, np.float32), 0
+        cells, loads, kept = np.empty(size, self.cell_type), np.empty(size, np.float32), 0
         for name, of_time in zip(layout.values, of_stamp, strict=True):
             row = 0
             for chunk in as_numbers(table[name]).get_chunks():
@@ -128,10 +129,17 @@ class Reducer:
         row, part = np.nonzero(~gaps & ~whole[:, None])
         return Piece(
             Readings(periods[whole], _combined(block[whole], layout)),
-            Readings(periods[row] * self.parts + part, block[row, part]),
+            Readings(periods[row] * self.parts + part.astype(self.cell_type), block[row, part]),
             repeated,
             strangers,
         )
+
+    def _homes(self, ids: pl.DataFrame) -> Ints:
+        """Look ``ids`` up among those of ours that lie between their least and their greatest."""
+        known, bounds = self.ids["id"], pl.Series([ids["id"].min() or "", ids["id"].max() or ""])
+        first, last = known.search_sorted(bounds)
+        found = rows_in(ids, self.ids[first : last + 1])
+        return np.where(found < 0, -1, found + first)
 
 
 def table_bytes(calendar: Calendar, days: Ints, homes: int) -> int:
@@ -141,7 +149,7 @@ def table_bytes(calendar: Calendar, days: Ints, homes: int) -> int:
 def reduce_readings(
     survey: Survey, calendar: Calendar, ids: pl.Series, client: Client, days: Ints, homes: Ints
 ) -> LoadTable:
-    """Gather the load of ``homes``, which are positions in ``ids``, in every period of ``days``."""
+    """Gather the load of ``homes``, rising positions in the sorted ``ids``, on ``days``."""
     memory.require(
         table_bytes(calendar, days, len(homes)) * 1.3,
         f"Holding {len(homes):,} homes on {len(days):,} days",
@@ -157,16 +165,13 @@ def reduce_readings(
     counts = Counter(periods=loads.size)
     loose, strangers = [], list[str]()
     for piece in each(reducer, survey.holding(wanted), client=client, task="Reading loads"):
-        counts["repeated"] += piece.repeated + _store(loads, piece.whole) * reducer.parts
+        repeats, conflicts = _store(loads, piece.whole)
+        counts.update(repeated=piece.repeated + repeats * reducer.parts, conflicting=conflicts)
         strangers = sorted({*strangers, *piece.strangers})[:3]
         if piece.loose is not None:
             loose.append(piece.loose)
     if loose:
         counts += _complete(loads, loose, reducer)
-    for row in loads:
-        conflicts = np.isinf(row)
-        counts["conflicting"] += int(np.count_nonzero(conflicts))
-        row[conflicts] = np.nan
     return LoadTable(loads, row_of, column_of, Remarks(counts, strangers))
 
 
@@ -179,21 +184,27 @@ def _reducer(survey: Survey, calendar: Calendar, row_of: Ints, ids: pl.Series) -
         firsts = np.where(row_of[period] < 0, -1, row_of[period] * len(ids) * parts + part)
         times[kind] = placed.stamps, np.vstack([firsts, np.full(firsts.shape[1], -1)])
     scale = layout.to_kilo * (HOUR / calendar.period if layout.is_energy else 1)
-    return Reducer(layout, ids.to_frame("id"), times, parts, scale)
+    is_small = (int(row_of.max()) + 1) * len(ids) * parts < 2**31
+    return Reducer(
+        layout, ids.to_frame("id"), times, parts, scale, np.int32 if is_small else np.int64
+    )
 
 
-def _store(table: Loads, readings: Readings) -> int:
-    cells, loads = frozen(readings.cells, np.int64), frozen(readings.loads, np.float32)
+def _store(table: Loads, readings: Readings) -> tuple[int, int]:
+    cells, loads = (
+        frozen(readings.cells, readings.cells.dtype.type),
+        frozen(readings.loads, np.float32),
+    )
     return store(table.reshape(-1), cells, loads)
 
 
-def _side_by_side(readings: Readings, parts: int) -> tuple[Ints, Loads, int]:
+def _side_by_side(readings: Readings, parts: int) -> tuple[Cells, Loads, int]:
     """Return the distinct periods' cells, a row of readings for each, and the repeats."""
     periods = readings.cells // parts
     codes, firsts = number_distinct([periods])
     block = np.full((len(firsts), parts), np.nan, np.float32)
     cells = readings.cells + (codes - periods) * parts
-    return periods[firsts], block, _store(block, Readings(cells, readings.loads))
+    return periods[firsts], block, _store(block, Readings(cells, readings.loads))[0]
 
 
 def _combined(block: Loads, layout: Layout) -> Loads:
@@ -223,6 +234,8 @@ def _complete(table: Loads, loose: list[Readings], reducer: Reducer) -> Counter[
     whole = bits == np.where(np.isin(shown, regular), shown, full)[periods % homes]
 
     readings = Readings(periods[whole], _combined(block[whole], reducer.layout))
-    repeated += _store(table, readings) * parts
+    repeats, conflicts = _store(table, readings)
     incomplete = int(np.isnan(table.reshape(-1)[periods]).sum())
-    return Counter(repeated=repeated, incomplete=incomplete)
+    return Counter(
+        repeated=repeated + repeats * parts, conflicting=conflicts, incomplete=incomplete
+    )

@@ -115,7 +115,7 @@ def _shapes(
         hours = calendar.positions[periods] * calendar.period // HOUR
         for hour in range(24):
             chosen = periods[hours == hour]
-            counts = (~np.isnan(table.loads[table.row_of[chosen]])).sum(axis=0)
+            counts = np.isfinite(table.loads[table.row_of[chosen]]).sum(axis=0)
             read += counts
             # An hour that the utility did not send is no fault of any home.
             if counts.any():

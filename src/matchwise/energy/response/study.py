@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from matchwise.arrays import Bools
 from matchwise.energy.participants import Participants
@@ -146,9 +147,11 @@ def events(
 
     panel = Panel(table, calendar, proxies, matching.matched)
     estimator = Estimator(windows, known, model, level)
-    whole, parts = _estimate(estimator, panel, homes, inputs.segments)
     framed = partial(like, data=next(filter(is_pandas, (intervals, participants, events)), None))
-    validation = validate(panel, estimator, framed)
+    # Events run side by side, and a matrix product shared among threads rounds by their number.
+    with threadpool_limits(1, "blas"):
+        whole, parts = _estimate(estimator, panel, homes, inputs.segments)
+        validation = validate(panel, estimator, framed)
     matched = matching.matched
     return EventImpacts(
         **vars(whole.impacts(framed)),

@@ -1,14 +1,16 @@
 """Check the match on ordinary days that it never saw."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 
 import numpy as np
 import polars as pl
 
 from matchwise.arrays import Floats
 from matchwise.energy.response.calendar import HOUR, dates, local
-from matchwise.energy.response.estimator import tally
-from matchwise.energy.response.impacts import Estimator
+from matchwise.energy.response.estimator import Tally, tally
+from matchwise.energy.response.impacts import Estimator, in_turn
 from matchwise.energy.response.panel import Panel
 from matchwise.energy.response.result import Validation
 from matchwise.tables.frames import Frame
@@ -42,12 +44,13 @@ def validate(
 def _loads(panel: Panel, estimator: Estimator) -> pl.DataFrame:
     calendar = panel.calendar
     periods = calendar.on(panel.proxies.validation)
-    means = []
-    for day in panel.proxies.validation:
+
+    def means(day: int) -> Floats:
         block = panel.block(calendar.on(day), baseline=False)
         with np.errstate(invalid="ignore"):
-            means.append(np.array(block.sums(block.load)) / block.homes)
-    own, other = np.concatenate(means, axis=1)
+            return np.array(block.sums(block.load)) / block.homes
+
+    own, other = np.concatenate(list(in_turn(means, panel.proxies.validation.tolist())), axis=1)
     positions = calendar.positions[periods]
     hours = positions * calendar.period / HOUR
     in_events = [calendar.positions[w.periods[w.inside]] for w in estimator.windows]
@@ -76,15 +79,17 @@ def _placebos(panel: Panel, estimator: Estimator) -> tuple[pl.DataFrame, dict[st
     """Pretend that each validation day had an event, at the times of the nearest real one."""
     calendar = panel.calendar
     real_days = np.array([window.event.days[0] for window in estimator.windows])
-    rows, totals = [], None
-    for day in panel.proxies.validation:
+
+    def staged(day: int) -> tuple[pl.DataFrame, Tally]:
         window = estimator.windows[int(np.abs(real_days - day).argmin())]
         times = np.unique(calendar.positions[window.periods[window.inside]])
         block = panel.block(calendar.on(day)[times], window.event.dispatched)
         sums = tally(block, estimator.model, int(window.event.dispatched.sum())).total()
-        totals = sums if totals is None else totals + sums
-        rows.append(
-            estimator.rows({"date": dates(np.array([day])), "like": window.event.name}, sums)
-        )
-    assert totals is not None
-    return pl.concat(rows), estimator.rows({}, totals).fill_null(np.nan).row(0, named=True)
+        return estimator.rows(
+            {"date": dates(np.array([day])), "like": window.event.name}, sums
+        ), sums
+
+    rows, sums = zip(*in_turn(staged, panel.proxies.validation.tolist()), strict=True)
+    return pl.concat(rows), estimator.rows({}, reduce(add, sums)).fill_null(np.nan).row(
+        0, named=True
+    )
