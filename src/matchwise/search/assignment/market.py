@@ -42,9 +42,9 @@ def open_market(
     """A market with every price at 0 and every shortlist yet to be made."""
     start = offsets(np.minimum(_SHORTLIST + 2 * capacity, longest_shortlist))
     offered, cost = np.empty((2, start[-1]), np.int64)
-    price, size = np.zeros((2, len(count)), np.int64)
-    bound = np.full(len(count), -NEVER)
-    return Market(count, capacity, floor, step, price, start, size, offered, cost, bound)
+    price, size = np.zeros((2, len(copies)), np.int64)
+    bound = np.full(len(copies), -NEVER)
+    return Market(copies, capacity, floor, step, price, start, size, offered, cost, bound)
 
 
 def shuffled(items: Ints) -> Ints:
