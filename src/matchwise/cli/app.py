@@ -15,12 +15,12 @@ from matchwise.errors import MatchwiseError
 
 # Each command is the function of its name in the module of its name, loaded only when used.
 COMMANDS = {
+    "demo": "Run a worked example that needs no files.",
+    "match": "Match one file's units, check balance and estimate effects.",
     "compare": "Try several designs and recommend one, without the outcome.",
     "frontier": "Find the least imbalance for every number of units dropped.",
     "savings": "Estimate an efficiency programme's savings from bills.",
     "events": "Estimate demand-response impacts from interval meter data.",
-    "demo": "Run a worked example that needs no files.",
-    "match": "Match one file's units, check balance and estimate effects.",
     "run": "Rerun a study that --save wrote.",
     "completion": "Print a script for completion in your shell.",
 }

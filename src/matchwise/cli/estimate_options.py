@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matchwise.effects.inference import Inference
 
 # Fields whose own names the matching methods have taken as flags.
-_FLAGS = {"neighbors": "variance_neighbors", "population": "population_effect"}
+_FLAGS = {"neighbors": "inference_neighbors", "population": "population_effect"}
 
 
 def _inference_names(_: object) -> list[str]:
@@ -38,16 +38,18 @@ class InferenceOptions:
     Parameters
     ----------
     inference
-        robust, abadie-imbens, clustered, stratified, wild-bootstrap, score-bootstrap, efficient,
-        regression, lin, honest or rosenbaum. By default the design, or the flags below, choose.
+        robust, abadie-imbens, clustered, stratified, efficient, wild-bootstrap, score-bootstrap,
+        bootstrap, regression, lin, honest or rosenbaum. By default the design chooses, or the
+        flags below do.
     cluster
         A column whose groups were sampled or treated together.
     population_effect
-        Whether the effect is the population's (the default), or that for this sample's covariates.
+        Whether the effect is the population's, or that for this sample's covariates.
     homoskedastic
         For abadie-imbens: assume one variance for all outcomes, as R's Matching does.
-    variance_neighbors
-        For abadie-imbens: the neighbours from which each outcome's variance comes.
+    inference_neighbors
+        For abadie-imbens: the neighbours from which each outcome's variance comes. For honest:
+        match again with this many, in its own distance.
     adjustment_distance
         For abadie-imbens on a fitted score: euclidean agrees with Stata.
     draws
@@ -66,6 +68,8 @@ class InferenceOptions:
         For honest: what the best weights should minimise, in place of the design's weights.
     gamma
         For rosenbaum: the factor by which hidden bias may change the odds of treatment.
+    statistic
+        For rosenbaum: the test statistic.
     set_inference
         Any other option of the inference.
     """
@@ -74,16 +78,17 @@ class InferenceOptions:
     cluster: ColumnName = None
     population_effect: bool | None = None
     homoskedastic: Switch = False
-    variance_neighbors: int | None = None
+    inference_neighbors: int | None = None
     adjustment_distance: Literal["mahalanobis", "euclidean"] | None = None
     draws: int | None = None
-    multipliers: str | None = None
+    multipliers: Literal["wild", "multinomial", "dirichlet"] | None = None
     terms: Names = ()
     lipschitz: float | None = None
     scales: Names = ()
     norm: Literal[1, 2] | None = None
-    optimize: str | None = None
+    optimize: Literal["rmse", "length"] | None = None
     gamma: float | None = None
+    statistic: Literal["mean", "wilcoxon"] | None = None
     set_inference: Annotated[tuple[str, ...], Parameter(metavar="NAME=VALUE")] = ()
 
     def build(self) -> "Inference | None":

@@ -1,0 +1,99 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from matchwise.cli import console
+from matchwise.cli.app import COMMANDS
+from matchwise.progress import tracker
+
+PROGRAM = [sys.executable, "-m", "matchwise"]
+
+
+def test_the_demo_gives_the_published_figures(cli):
+    rows = cli("demo --json").json["estimates"]
+    found = [(round(row["estimate"], 1), round(row["std_error"], 1), row["pairs"]) for row in rows]
+    assert found[0] == (1794.3, 671.0, None)
+    assert found[2:5] == [(2050.5, 1727.8, 201), (1468.7, 1385.5, 932), (1687.9, 1565.4, 2739)]
+
+
+def test_the_demo_fits_eighty_columns(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    text = cli("demo").out
+    assert "1687.9" in text
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_help_has_examples_and_loads_nothing_heavy():
+    script = (
+        "import sys; from matchwise.cli import main\n"
+        f"for name in {list(COMMANDS)}: main([name, '--help'])\n"
+        "main(['--help'])\n"
+        "sys.exit(str({'numpy', 'polars', 'numba', 'pandas'} & sys.modules.keys() or '') or 0)"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert ran.stdout.count("For example:") == len(COMMANDS) + 1
+
+
+def test_a_mistyped_command_gets_a_suggestion(cli):
+    ran = cli("mach")
+    assert ran.status == 2
+    assert 'Did you mean "match"?' in ran.err
+
+
+def test_ctrl_c_leaves_no_traceback_and_no_file(cli, monkeypatch, tmp_path):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("matchwise.reporting.lalonde.demo", interrupt)
+    ran = cli("demo --report r.html")
+    assert (ran.status, ran.err.strip(), list(tmp_path.iterdir())) == (130, "Interrupted.", [])
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]], ids=["tables", "json"])
+def test_a_closed_pipe_is_quiet_and_costs_no_output(flags, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [*PROGRAM, "demo", "--out", tmp_path / "m.csv", *flags]
+    ran = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert "Error" not in ran.stderr
+    assert (tmp_path / "m.csv").stat().st_size > 0
+
+
+def test_a_terminal_without_unicode_still_gets_the_numbers():
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    ran = subprocess.run([*PROGRAM, "demo"], capture_output=True, env=plain, check=True)
+    assert b"2050.5" in ran.stdout
+
+
+def test_long_work_reports_progress_on_standard_error(capsys, monkeypatch):
+    monkeypatch.setattr(console, "_LOG_SECONDS", -1)
+    with console.showing_progress():
+        tracker("Matching [kwh]")(0.25)
+    assert capsys.readouterr() == ("", "Matching [kwh]: 25%\n")
+
+
+def test_compiling_is_announced(capsys):
+    import numba
+
+    with console.showing_progress():
+        numba.njit(lambda: 1)()
+    assert capsys.readouterr().err.count("Compiling") == 1
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [("mat", "match"), ("match --cali", "--caliper"), ("match --distance ra", "rank")],
+)
+def test_bash_completes(words, expected, cli):
+    script = cli("completion bash").out + (
+        f"\nCOMP_WORDS=(matchwise {words}); COMP_CWORD={len(words.split())}; _matchwise"
+        '\necho "${COMPREPLY[@]}"'
+    )
+    ran = subprocess.run(["bash"], input=script, capture_output=True, text=True)
+    assert ran.stdout.split() == [expected]
