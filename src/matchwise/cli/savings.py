@@ -23,7 +23,6 @@ _STUDY = Options()
 
 def savings(
     bills: Path,
-    /,
     *,
     participants: Annotated[Path, Parameter(metavar="FILE")],
     design: Literal["opt-in", "randomized", "randomised"],

@@ -30,7 +30,7 @@ _BYTES_A_BILL = 20
 
 
 class Rows(NamedTuple):
-    """Bills as arrays. Of rows for one period the highest ``rank`` stands; it is even if estimated."""
+    """Bills as arrays. The highest ``rank`` stands for a period. Estimates have even ranks."""
 
     start: Int32s
     end: Int32s
@@ -111,12 +111,10 @@ def _reduce(layout: Layout, ids: pl.Series, unit: str | None, lazy: pl.LazyFrame
     bills = layout.bills(table)
 
     # Bills mostly come home by home, so only the first id of each run is looked up.
-    heads = np.flatnonzero(bills["id"].ne_missing(bills["id"].shift()).to_numpy())
-    heads = np.append(0, heads[heads > 0]) if len(bills) else heads
+    lengths, heads = bills["id"].rle().struct.unnest().iter_columns()
     known = pl.DataFrame({"id": ids}).with_row_index("home")
-    runs = pl.DataFrame({"id": as_ids(bills["id"].gather(heads))}).join(
-        known, on="id", how="left", maintain_order="left"
-    )
+    runs = pl.DataFrame({"id": as_ids(heads.alias(layout.names["id"]))})
+    runs = runs.join(known, on="id", how="left", maintain_order="left")
     rank = np.ones(len(bills), np.int32)
     if "estimated" in bills:
         rank -= bills["estimated"].to_numpy()
@@ -128,7 +126,7 @@ def _reduce(layout: Layout, ids: pl.Series, unit: str | None, lazy: pl.LazyFrame
     return _Batch(
         Rows(start, end, bills["use"].cast(pl.Float64).to_numpy(), rank),
         runs["home"].cast(pl.Int64).fill_null(-1).to_numpy(),
-        np.diff(heads, append=len(bills)),
+        lengths.to_numpy().astype(np.int64),
         runs["id"].filter(runs["home"].is_null()).fill_null("").unique(),
         frozenset(() if units is None else units.drop_nulls().unique()),
     )
@@ -174,16 +172,16 @@ def _check_ids(ids: pl.Series, counts: Ints, strangers: pl.Series, unlisted: int
         f"ignored: {listing(strangers, 3)}."
     )
     # Listed homes without bills, beside billed homes not listed, suggest ids spelt two ways.
-    severity = "note" if counts.all() else "warning"
     data = {"bills": unlisted, "homes": len(strangers)}
-    return [Finding("homes_not_listed", message, data, severity)]  # type: ignore[arg-type]
+    return [Finding("homes_not_listed", message, data, "note" if counts.all() else "warning")]
 
 
 def _unit(layout: Layout, batches: list[_Batch]) -> tuple[str, list[Finding]]:
     units = frozenset().union(*(batch.units for batch in batches))
     if len(units) > 1:
         raise MatchwiseError(
-            "The bills mix kWh and therms. Study one at a time, with unit='kwh' or 'therms' (--unit)."
+            "The bills mix kWh and therms. Study one at a time, with unit='kwh' or 'therms' "
+            "(--unit)."
         )
     unit = next(iter(units), layout.unit)
     if unit is not None:

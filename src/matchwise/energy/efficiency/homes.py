@@ -87,6 +87,7 @@ def read_homes(
         options=reading,
         text=[*STATION_NAMES, columns.get("station", "station")],
         treated_if_filled="enrolled",
+        need_controls=False,
     )
     installed = _dates(listed, "installed")
     enrolled = _enrolment(listed, options, installed)

@@ -127,8 +127,9 @@ def find_layout(names: list[str], columns: Mapping[str, str], unit: str | None) 
         return Layout(kept, wide, unit or _unit_in(next(iter(wide))))
 
     found["usage"] = header.need("usage")
-    if "days" in found and not {"start", "end", "month"} & found.keys():
-        found["end"] = next((n for n in names if plain(n) == "date"), None) or header.need("end")
+    dates = [name for name in names if plain(name) == "date"]
+    if dates and not {"start", "end", "month"} & found.keys():
+        found["end" if "days" in found else "month"] = dates[0]
     for needed in (("start", "end"), ("end", "days"), ("start", "days"), ("month",)):
         if set(needed) <= found.keys():
             unused = {"start", "end", "days", "month", "year"} - set(needed)
@@ -170,6 +171,14 @@ def _periods(given: Mapping[str, pl.Series], use: pl.Series) -> dict[str, pl.Ser
 
 
 def _month_starts(month: pl.Series, year: pl.Series | None) -> pl.Series:
+    if plain(month.name) == "date":
+        dates = as_dates(month)
+        if ((dates != dates.dt.month_start()) & (dates != dates.dt.month_end())).any():
+            raise MatchwiseError(
+                f"The bills have one date, {month.name!r}, and it does not just name a month. Add "
+                "each bill's start date or its days, so that a missing bill can be told from a long "
+                "one."
+            )
     short = not month.dtype.is_temporal() and not as_ids(month).str.contains(r"\d{4}").any()
     if year is not None and short:
         month = (as_ids(year) + "-" + as_ids(month)).alias(month.name)

@@ -10,6 +10,8 @@ from matchwise.energy.efficiency.panel import Panel
 from matchwise.energy.efficiency.pools import Pool
 from matchwise.methods.matches import Matches
 
+LAGS = ("mean", "same_month", "last_month", "peak")
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -32,7 +34,7 @@ class Members:
         The first month of each period and the month after its last.
     lags
         Baseline use, less everyone's mean for the month: in the month nearest to each month of
-        the year, on average, and in the last month.
+        the year, on average, in the last month and at its peak.
     """
 
     matches: Matches
@@ -94,8 +96,8 @@ class Members:
         return self._rows(panel, period, range(period[0].min(), period[1].max()))
 
     def lags_for(self, rows: Rows) -> Floats:
-        """Three by rows: the baseline's mean, its same month of the year and its last month."""
-        return np.array([self.lags[k].take(rows.member) for k in (12, rows.month % 12, 13)])
+        """The baseline's ``LAGS``, by rows."""
+        return np.array([self.lags[k].take(rows.member) for k in (12, rows.month % 12, 13, 14)])
 
     def weights(self, panel: Panel, month: int | Ints, counted: Bools) -> Floats:
         """Weigh ``counted`` participants by their billed days, and share that among controls.
@@ -123,8 +125,12 @@ class Members:
 
 def _lags(panel: Panel, baseline: range, use: Floats) -> Floats:
     if not baseline:
-        return np.zeros((14, use.shape[1]))
-    use = (use - panel.mean_use[baseline.start : baseline.stop, None])[::-1]
+        return np.zeros((15, use.shape[1]))
+    usual = panel.mean_use[baseline.start : baseline.stop]
+    # Matches are steadier than erratic participants, such as homes that stood empty for a while.
+    # The peak shows such a home's use when lived in.
+    peak = use.max(axis=0) - usual.max()
+    use = (use - usual[:, None])[::-1]
     apart = (np.arange(12)[:, None] - np.array(baseline[::-1])) % 12
     nearest = np.minimum(apart, 12 - apart).argmin(axis=1)
-    return np.vstack([use[nearest], use.mean(axis=0), use[0]])
+    return np.vstack([use[nearest], use.mean(axis=0), use[0], peak])

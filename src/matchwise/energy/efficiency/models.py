@@ -69,11 +69,18 @@ def scaled_influence(fit: Fit) -> Floats:
     return scaled
 
 
+def exposure(members: Members, rows: Rows, panel: Panel) -> float:
+    """The participants' mean exposure in a month.
+
+    Each home's own would be a poor regressor: like calendarised use, it depends on the read cycle.
+    """
+    shares = panel.exposure(rows.month, members.homes[rows.member[rows.treated]])
+    return float(np.average(shares, weights=rows.weight[rows.treated]))
+
+
 def dose(members: Members, rows: Rows, panel: Panel) -> Floats:
-    """The treatment regressor: 0 for controls, and for participants their exposure."""
-    values = np.zeros(len(rows.member))
-    values[rows.treated] = panel.exposure(rows.month, members.homes[rows.member[rows.treated]])
-    return values
+    """The treatment regressor."""
+    return rows.treated * exposure(members, rows, panel)
 
 
 def active(members: Members, month: int, panel: Panel) -> tuple[Ints, Ints]:
@@ -92,7 +99,7 @@ def count(
         days = float(active(members, rows.month, panel)[1].sum())
         homes = members.homes[rows.member]
         weight, use = rows.weight[rows.treated], rows.use[rows.treated]
-        restored = use + per_day * panel.exposure(rows.month, homes[rows.treated])
+        restored = use + per_day * exposure(members, rows, panel)
         impact.reference += days * float(np.average(restored, weights=weight))
         impact.gross += days * float(np.average(np.abs(use), weights=weight))
         impact.participants[homes[rows.treated]] = impact.controls[homes[~rows.treated]] = True

@@ -16,6 +16,7 @@ from matchwise.energy.efficiency.panel import Panel
 LOOK_BACK = 15
 FULL_YEAR_DAYS = 365 - 37
 _USABLE_DAYS = 15
+_ALIKE_EACH = 10
 _SHORTER_BASELINES = (18, 12, 9, 7, 5, 3)
 
 
@@ -114,16 +115,18 @@ def plan(
             enough = baseline_days(panel, cohort, slice(None)) >= FULL_YEAR_DAYS
             members, eligible = members[enough[members]], eligible & enough
         window = _window(panel, cohort, members, options.baseline_months)
-        tiers = [(window, members, eligible)]
+        tiers = [(window, members, eligible, eligible)]
         if matched:
             tiers = list(_tiers(panel, window, members, eligible, options.min_baseline_months))
-        for baseline, group, controls in tiers:
+        for baseline, group, controls, alike in tiers:
             has_baseline |= controls & ~homes.treated
             has_baseline[group] = True
-            pools += [
-                Pool(cohort, segment, baseline, outcome, part, by_segment[segment], controls)
-                for segment, part in _grouped(group, homes.segment).items()
-            ]
+            for segment, part in _grouped(group, homes.segment).items():
+                # Recent movers are best compared with their like, if those are plentiful.
+                neighbours = by_segment[segment]
+                enough_alike = alike[neighbours].sum() >= _ALIKE_EACH * max(len(part), 10)
+                chosen = alike if enough_alike else controls
+                pools.append(Pool(cohort, segment, baseline, outcome, part, neighbours, chosen))
     return Plan(pools, has_outcome, has_baseline)
 
 
@@ -153,8 +156,11 @@ def _window(panel: Panel, cohort: int, members: Ints, most: int) -> range:
 
 def _tiers(
     panel: Panel, window: range, members: Ints, eligible: Bools, fewest: int
-) -> Iterator[tuple[range, Ints, Bools]]:
-    """Give each participant the longest baseline of which it has three quarters."""
+) -> Iterator[tuple[range, Ints, Bools, Bools]]:
+    """Give each participant the longest baseline of which it has three quarters.
+
+    With it come the controls who have that baseline, and those of them who have no longer one.
+    """
     if len(window) < fewest:
         return
     shorter = [length for length in _SHORTER_BASELINES if fewest < length < len(window) - 1]
@@ -165,14 +171,16 @@ def _tiers(
         enough: Bools = count >= max(length - length // 4, fewest)
         return enough
 
+    longer = np.zeros(len(eligible), bool)
     for length in dict.fromkeys([len(window), *shorter, fewest]):
         enough = has(length)
         group, controls = members[enough[members]], eligible & enough
         # A long baseline is no gain if few controls have it.
         scarce = controls.sum() < len(group) and 2 * controls.sum() < (eligible & has(fewest)).sum()
         if len(group) and not scarce:
-            yield window[-length:], group, controls
+            yield window[-length:], group, controls, controls & ~longer
             members = members[~enough[members]]
+            longer |= enough
         if not len(members):
             return
 

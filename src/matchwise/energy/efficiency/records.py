@@ -6,10 +6,11 @@ import polars as pl
 from matchwise import memory
 from matchwise.arrays import Ints
 from matchwise.energy.efficiency.analysis import Analysis
+from matchwise.energy.efficiency.members import LAGS
 from matchwise.energy.efficiency.models import dose
 
 _BYTES_A_ROW = 150
-_LAGS = ("baseline_mean", "baseline_same_month", "baseline_last_month")
+_LAGS = [f"baseline_{name}" for name in LAGS]
 
 
 def monthly_use(analysis: Analysis) -> pl.DataFrame:

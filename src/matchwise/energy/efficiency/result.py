@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Savings(Estimate, Displayable):
+class Savings(Displayable, Estimate):
     """The headline `Estimate`, with its evidence. Properties are computed on first use.
 
     Parameters

@@ -1,6 +1,7 @@
 """Simulated bills with known savings. No real household is behind any of them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,8 @@ _FIRST_ENROLMENT = int(np.datetime64("2024-01", "M").astype(int))
 _STATIONS = {"SIM-north": 10.0, "SIM-central": 13.0, "SIM-south": 16.0}
 _BASE = (65 - 32) / 1.8
 _READ_CYCLES = 21
+# The standard deviation of homes' log size.
+_SPREAD = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +57,8 @@ def simulate_bills(
     cohorts
         Participants enrol on the first of this many successive months.
     selection
-        How much larger participants' homes are, in standard deviations. 0 is an experiment.
+        How strongly high bills before the programme draw homes in, as log odds for a standard
+        deviation. 0 is an experiment.
     read_cycles
         Whether meters are read through the month, or all on the first.
     """
@@ -73,13 +77,12 @@ def simulate_bills(
     memory.require(70 * size * periods, f"Simulating {size * periods:,} bills", "Ask for fewer.")
 
     random = np.random.default_rng(seed)
-    treated = random.permutation(size) < participants
     station = random.integers(len(_STATIONS), size=size)
-    scale = np.exp(0.4 * (random.normal(size=size) + selection * treated))
+    scale = np.exp(_SPREAD * random.normal(size=size))
     base = 16 * scale
     heating, cooling = scale * random.gamma(2, [[0.35], [0.7]], (2, size))
     enrolled = first_day(_FIRST_ENROLMENT + random.integers(cohorts, size=size))
-    offset = random.integers(_READ_CYCLES, size=size) - _READ_CYCLES // 2 if read_cycles else 0
+    offset = (random.integers(_READ_CYCLES, size=size) - _READ_CYCLES // 2) * read_cycles
     reads = first_day(np.arange(-months_before, months_after + 1) + _FIRST_ENROLMENT)
 
     days = np.arange(reads[0] - 31, reads[-1] + 31)
@@ -89,30 +92,33 @@ def simulate_bills(
     )
     cold, heat = (np.maximum(sign * (temperature - _BASE), 0).cumsum(axis=1) for sign in (-1, 1))
 
-    use, noise, saved, would_use = np.empty((size, periods)), random.normal(size=size), 0.0, 0.0
-    exposed_days = 0.0
-    for period in range(periods):
-        start, end = reads[period] + offset, reads[period + 1] + offset
-        low, high = start - days[0] - 1, end - days[0] - 1
+    use, noise = np.empty((periods, size)), random.normal(size=size)
+    for period, (start, end) in enumerate(pairwise(reads)):
+        low, high = start + offset - days[0] - 1, end + offset - days[0] - 1
         noise = 0.6 * noise + 0.8 * random.normal(size=size)
         usual = base * (end - start) + heating * (cold[station, high] - cold[station, low])
         usual += cooling * (heat[station, high] - heat[station, low])
-        usual *= np.exp(0.12 * noise - 0.002 * period)
-        since = np.maximum(start, enrolled)
-        exposed = treated * np.maximum(end - since, 0)
-        affected = usual * exposed / (end - start)
-        saving = affected * (percent + growth * ((since + end) / 2 - enrolled) / 365.25) / 100
-        use[:, period] = usual - saving
-        saved, would_use = saved + saving.sum(), would_use + affected.sum()
-        exposed_days += exposed.sum()
+        use[period] = usual * np.exp(0.12 * noise - 0.002 * period)
+
+    keenness = random.gumbel(size=size)
+    if months_before > 1:
+        keenness += selection * np.log(use[: months_before - 1].sum(axis=0)) / _SPREAD
+    treated = np.isin(np.arange(size), np.argsort(keenness)[controls:])
+    edges = (reads + offset[:, None]).astype(np.int32)
+    starts, ends = edges[treated, :-1].T, edges[treated, 1:].T
+    since = np.maximum(starts, enrolled[treated])
+    exposed = np.maximum(ends - since, 0)
+    affected = use[:, treated] * exposed / (ends - starts)
+    years = ((since + ends) / 2 - enrolled[treated]) / 365.25
+    saved = affected * (percent + growth * years) / 100
+    use[:, treated] -= saved
 
     ids = "SIM" + pl.int_range(size, eager=True).cast(pl.String).str.zfill(7)
-    edges = (reads + np.broadcast_to(offset, size)[:, None]).astype(np.int32)
     bills = {
         "id": ids.gather(np.repeat(np.arange(size, dtype=np.uint32), periods)),
         "start": _dates(edges[:, :-1]),
         "end": _dates(edges[:, 1:]),
-        "kwh": use.ravel().round(1),
+        "kwh": use.T.ravel().round(1),
     }
     homes = {
         "id": ids,
@@ -126,8 +132,8 @@ def simulate_bills(
         pl.DataFrame(homes),
         _weather(days, temperature),
         _weather(year, _normal_temperatures(year) + random.normal(0, 3, 365)),
-        float(100 * saved / would_use),
-        float(saved / exposed_days),
+        float(100 * saved.sum() / affected.sum()),
+        float(saved.sum() / exposed.sum()),
     )
 
 

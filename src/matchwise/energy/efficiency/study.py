@@ -84,7 +84,7 @@ def savings(
         require_choice("An option of savings", name, [field.name for field in fields(Options)])
     settings, reading = Options(**options), reading or ReadOptions()
     check_options(reading, bills, participants, weather, typical_weather)
-    _refuse_idle(settings, opt_in, weather is not None, typical_weather is not None)
+    _refuse_idle(settings, columns, opt_in, weather is not None, typical_weather is not None)
 
     homes = read_homes(participants, settings, columns, reading)
     settings = _settled(settings, homes, opt_in)
@@ -144,9 +144,12 @@ def savings(
     )
 
 
-def _refuse_idle(options: Options, opt_in: bool, has_weather: bool, has_typical: bool) -> None:
+def _refuse_idle(
+    options: Options, columns: Mapping[str, str], opt_in: bool, has_weather: bool, has_typical: bool
+) -> None:
     needing_weather = {
         "typical_weather": has_typical,
+        "Naming a weather column": bool(columns.keys() & weather_files.ROLES.keys()),
         "model='degree-days'": options.model == "degree-days",
         "temperature_unit": options.temperature_unit is not None,
         "heating_base": options.heating_base is not None,

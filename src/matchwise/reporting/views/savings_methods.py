@@ -6,7 +6,7 @@ from matchwise.reporting.citations import cite
 _MODELS = {
     "lagged": (
         "In each month, daily use was regressed on treatment and on baseline use: its mean, the "
-        "same month of the year and the last month."
+        "same month of the year, the last month and the highest."
     ),
     "fixed-effects": "Daily use was regressed on treatment, with effects for each home and month.",
     "degree-days": (
