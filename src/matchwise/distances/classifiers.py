@@ -40,7 +40,7 @@ def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) 
     for fold in range(FOLDS):
         held = folds == fold
         extra = {} if sample.weights is None else {"sample_weight": weights[~held]}
-        classifier = _fresh(model, seed)
+        classifier = seeded_copy(model, seed)
         try:
             with threadpool_limits(1 if points.size < _WORTH_THREADS else None, "openmp"):
                 classifier.fit(points[~held], treated[~held] * 1, **extra)
@@ -59,7 +59,7 @@ def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) 
     return scores.clip(bound, 1 - bound)
 
 
-def _fresh(model: Any, seed: int) -> Any:
+def seeded_copy(model: Any, seed: int) -> Any:
     from sklearn.base import clone
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 

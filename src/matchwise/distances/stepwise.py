@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from itertools import combinations_with_replacement
 
+import numpy as np
+
 from matchwise.distances.binary_regression import fit_binary
 from matchwise.distances.embedding import whitened
 from matchwise.progress import tracker

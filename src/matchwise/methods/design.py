@@ -47,6 +47,8 @@ class Design(Displayable):
         Pairs of a reason and the targets that it left without a match.
     details
         What the method chose or learned, such as bin edges, as JSON-ready values.
+    arguments
+        The covariates as given to ``match``, and its other options that were set, for rerunning.
     """
 
     sample: Sample
@@ -60,6 +62,7 @@ class Design(Displayable):
     untrimmed: Sample | None = None
     lost: tuple[tuple[str, Ints], ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
 
     @property

@@ -69,7 +69,16 @@ def match(
         missing=missing,
         also_needed=method.columns,
     )
-    return match_sample(sample, method, estimand, seed, trim)
+    given = {
+        "covariates": covariates if isinstance(covariates, str) else list(covariates),
+        "treated": treated,
+        "id": id,
+        "trim": trim,
+        "weights": weights,
+        "missing": None if missing == "error" else missing,
+    }
+    arguments = {name: value for name, value in given.items() if value is not None}
+    return replace(match_sample(sample, method, estimand, seed, trim), arguments=arguments)
 
 
 def match_sample(
