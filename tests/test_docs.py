@@ -23,9 +23,8 @@ def commands(block):
             yield list(itertools.takewhile(lambda word: word not in (">", "|"), words))
 
 
-@each_page
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run_examples(page):
+    """Run a page's Python and its matchwise commands, in order, in the current folder."""
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for found in FENCE.finditer(text):
         language, block = found.groups()
@@ -36,6 +35,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
         elif language == "sh":
             for arguments in commands(block):
                 assert main(arguments) == 0, shlex.join(arguments)
+
+
+@each_page
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
 
 
 @each_page

@@ -36,12 +36,10 @@ def as_text(result: object, width: int | None = None) -> str:
 def show(view: View, console: Console) -> None:
     """Print a view, without its findings."""
     blocks = [*view.blocks, Section("Other specifications", view.alternatives)]
-    parts = _parts(shown(blocks, in_report=False), console.width)
-    for position, (part, spaced) in enumerate(parts):
-        if spaced and position:
-            console.line()
-        prose = isinstance(part, RichText)
-        console.print(part, width=_PROSE_WIDTH if prose else None)
+    for position, parts in enumerate(_paragraphs(shown(blocks, in_report=False), console.width)):
+        console.line(1 if position else 0)
+        for part in parts:
+            console.print(part, width=_PROSE_WIDTH if isinstance(part, RichText) else None)
 
 
 def show_findings(findings: Iterable[Finding], console: Console) -> None:
@@ -56,29 +54,31 @@ def show_remark(label: str, message: str, style: str, console: Console) -> None:
     console.print(line, width=_PROSE_WIDTH, soft_wrap=not console.is_terminal)
 
 
-def _parts(blocks: Iterable[Block], width: int) -> Iterator[tuple[RenderableType, bool]]:
-    """Yield what to print, each with whether a blank line goes before it."""
-    after_prose = True
+def _paragraphs(blocks: Iterable[Block], width: int) -> Iterator[list[RenderableType]]:
+    """Yield the groups of lines that blank lines separate."""
     for block in blocks:
         match block:
             case Headline(text):
-                yield RichText(printable(text), style="bold"), not after_prose
+                yield [_prose(text, "bold")]
             case Text(text):
-                yield RichText(printable(text)), not after_prose
+                yield [_prose(text)]
             case Code(text):
-                yield RichText("\n".join(map(printable, text.splitlines()))), True
+                yield [_prose(line) for line in text.splitlines()]
             case Section(title, inside) if not callable(inside):
-                yield RichText(printable(title), style="bold underline"), True
-                yield from _parts(inside, width)
-            case Table():
+                yield [_prose(title, "bold"), _prose("=" * min(cell_len(title), width), "dim")]
+                yield from _paragraphs(inside, width)
+            case Table(title=title):
                 cells = grid(block)
-                if block.title:
-                    yield RichText(printable(block.title), style="italic"), True
-                for position, part in enumerate(_tables(cells, width)):
-                    yield part, bool(position) or not block.title
-                if cells.note:
-                    yield RichText(printable(cells.note), style="dim"), False
-        after_prose = isinstance(block, Headline | Text)
+                slices: list[list[RenderableType]] = [[part] for part in _tables(cells, width)]
+                if slices and title:
+                    slices[0].insert(0, _prose(title, "bold"))
+                if slices and cells.note:
+                    slices[-1].append(_prose(cells.note, "dim"))
+                yield from slices
+
+
+def _prose(text: str, style: str = "") -> RichText:
+    return RichText(printable(text), style=style)
 
 
 def _tables(cells: Grid, width: int) -> Iterator[RichTable]:

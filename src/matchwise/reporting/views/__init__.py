@@ -15,6 +15,7 @@ VIEWS = {
     "Comparison": "compare.view",
     "Frontier": "frontier.view",
     "FrontierEffects": "frontier.effects_view",
+    "ModelDependence": "model_dependence.view",
     "FeasibleSplit": "feasible.view",
     "MatchingStudy": "matching_study.view",
     "LalondeStudy": "lalonde.view",
