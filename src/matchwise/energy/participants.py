@@ -29,6 +29,10 @@ ID_NAMES = (
     "premise_id",
     "site_id",
 )
+ENROLLED_NAMES = (
+    *("enrolment", "enrollment", "enrolment_date", "enrollment_date", "enrolled_on"),
+    *("enrolled_date", "enroll_date", "wave_start", "install_start", "installation_start"),
+)
 ROLES = {
     "id": ID_NAMES,
     "treated": ("treatment", "treat", "participant", "is_treated", "is_participant"),

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from matchwise.energy.large_text import Lines, line_ranges
 from matchwise.errors import MatchwiseError
 from matchwise.progress import tracker
 from matchwise.tables.files.storage import peek_format
-from matchwise.tables.frames import Frame
+from matchwise.tables.frames import Frame, snapshot
 from matchwise.tables.options import ReadOptions
 from matchwise.tables.reader import FilePath, load, scan
 
@@ -96,6 +96,12 @@ def split(
     return list(parts)
 
 
+def frames_among(sources: Mapping[str, Source | None]) -> dict[str, Frame]:
+    """Return the sources that are frames, as they are now."""
+    files = (str, os.PathLike, list, tuple, type(None))
+    return {name: snapshot(data) for name, data in sources.items() if not isinstance(data, files)}
+
+
 def header(partitions: Sequence[Partition]) -> pl.Schema:
     """Return the first partition's column names and types."""
     return next(partitions[0].batches()).collect_schema()
@@ -158,7 +164,8 @@ def _here(
     # polars decodes on every core; a few threads keep them busy between its calls.
     threads = min(pl.thread_pool_size(), 4)
     with ThreadPoolExecutor(threads) as pool:
-        yield from _in_order(partial(pool.submit, _applied, function), partitions, threads + 1)
+        work = partial(_applied, function)
+        yield from _in_order(lambda part: pool.submit(work, part), partitions, threads + 1)
 
 
 def _on_cluster(
@@ -266,7 +273,7 @@ def _row_ranges(file: File) -> list[File]:
     cuts, at = [0], 0
     for group in range(layout.num_row_groups):
         rows = layout.row_group(group).num_rows
-        if at > cuts[-1] and at + rows - cuts[-1] > most:
+        if at > cuts[-1] and at + rows // 2 - cuts[-1] > most:
             cuts.append(at)
         cuts.extend(range(at + most, at + rows - most // 2, most))
         at += rows

@@ -174,6 +174,20 @@ def test_only_those_dispatched_count(summer, by):
     assert added.to_numpy() == pytest.approx([0.3, 0, 0], abs=1e-5)
 
 
+def test_participants_count_from_the_day_they_enrol(summer):
+    second = summer.events["start"][1].date()
+    late = pl.col("treated") & (pl.col("treated").cum_sum() <= 15)
+    result = run(
+        summer, participants=summer.participants.with_columns(enrolled=pl.when(late).then(second))
+    )
+    assert result.by_event["dispatched"].to_list() == [25, 40, 40]
+
+
+def test_events_that_share_a_name_are_numbered(summer):
+    result = run(summer, events=summer.events.with_columns(event=pl.Series(["A", "B", "A"])))
+    assert result.by_event["event"].to_list() == ["A (1)", "B", "A (2)"]
+
+
 def test_proxy_days_avoid_events_holidays_and_each_other(summer, clean):
     days = {role: set(part["date"]) for (role,), part in clean.days.group_by("role")}
     used = set.union(*days.values())

@@ -208,6 +208,7 @@ REFUSALS = {
         "events": d.events.with_columns(segment=pl.lit("villa")),
         "participants": d.participants,
     },
+    "list as controls": lambda d: {"events": d.events.join(d.participants[["id"]], how="cross")},
     "Did you mean 'Europe/London'": lambda d: {"timezone": "London"},
     "meter_timezone cannot apply": lambda d: {"meter_timezone": "Asia/Tokyo"},
     "holidays of 'Atlantis'": lambda d: {"holidays": "Atlantis"},

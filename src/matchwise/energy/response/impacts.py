@@ -99,7 +99,7 @@ class Estimator:
         )
 
     def rows(self, keys: Columns, sums: Tally) -> pl.DataFrame:
-        return pl.DataFrame({**keys, **summarise(sums, self.level)}, nan_to_null=True)
+        return pl.DataFrame({**keys, **summarise(sums, self.level)}).fill_nan(None)
 
     def _of_kind(
         self, panel: Panel, windows: Sequence[Window], members: Bools, models: Sequence[Model]

@@ -8,8 +8,8 @@ import numpy as np
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.energy import participants as participant_files
 from matchwise.energy.columns import plain
-from matchwise.energy.participants import ID_NAMES, Participants, read_participants
-from matchwise.energy.partitions import Partition, Source, header, split
+from matchwise.energy.participants import ENROLLED_NAMES, ID_NAMES, Participants, read_participants
+from matchwise.energy.partitions import Partition, Source, frames_among, header, split
 from matchwise.energy.response import layout, schedule
 from matchwise.energy.response.calendar import dates
 from matchwise.energy.weather import STATION_NAMES, Weather, read_weather
@@ -22,7 +22,10 @@ from matchwise.tables.reader import FilePath, check_options
 
 # Our roles for the weather's columns, and what its reader calls them.
 _WEATHER_ROLES = {"weather_date": "date", "temperature": "temperature", "station": "station"}
-ROLES = sorted({*layout.ROLES, *participant_files.ROLES, *schedule.ROLES, *_WEATHER_ROLES})
+_HOME_ROLES = {"station": STATION_NAMES, "enrolled": ENROLLED_NAMES}
+ROLES = sorted(
+    {*_HOME_ROLES, *layout.ROLES, *participant_files.ROLES, *schedule.ROLES, *_WEATHER_ROLES}
+)
 MOST_SEGMENTS = 100
 
 
@@ -36,6 +39,7 @@ class Inputs:
     segments: Mapping[str, Bools]
     events: Sequence[schedule.Event]
     weather: Weather | None
+    frames: Mapping[str, Frame]
     findings: Sequence[Finding]
 
     def temperatures(self, days: Ints) -> Floats:
@@ -78,7 +82,7 @@ def open_inputs(
 
     homes = read_participants(
         participants,
-        roles={"station": STATION_NAMES},
+        roles=_HOME_ROLES,
         columns=columns,
         options=options,
         text=STATION_NAMES,
@@ -90,6 +94,12 @@ def open_inputs(
     names = header(partitions).names()
     if "id" in columns and plain(columns["id"]) not in map(plain, homes.table.columns):
         resolve(columns["id"], names, "id column")
+    given = {
+        "intervals": intervals,
+        "participants": participants,
+        "events": events,
+        "weather": weather,
+    }
     return Inputs(
         partitions,
         layout.find_layout(names, columns, unit, stamps),
@@ -97,6 +107,7 @@ def open_inputs(
         _segments(homes),
         listed,
         None if weather is None else read_weather(weather, columns=of_weather, options=options),
+        frames_among(given),
         [*homes.findings, *findings],
     )
 

@@ -53,7 +53,7 @@ class Days:
             # A day of unknown temperature is taken to be further off than most.
             distance = distance + np.nan_to_num(gaps, nan=2) / _DEVIATIONS_A_WEEK
         fit = (self.types[at] == self.types[own]) & (apart > 0) & (apart <= FARTHEST_DAYS)
-        return among[fit][np.argsort(distance[fit].round(6), kind="stable")]
+        return np.asarray(among[fit][np.argsort(distance[fit].round(6), kind="stable")])
 
 
 @dataclass(frozen=True)

@@ -125,11 +125,13 @@ class Reducer:
 
         periods, block, repeated = _side_by_side(readings, self.parts)
         gaps = np.isnan(block)
-        whole = ~gaps.any(axis=1)
-        row, part = np.nonzero(~gaps & ~whole[:, None])
+        whole = gaps.sum(axis=1) == 0
+        period, part = np.nonzero(~gaps & ~whole[:, None])
         return Piece(
             Readings(periods[whole], _combined(block[whole], layout)),
-            Readings(periods[row] * self.parts + part.astype(self.cell_type), block[row, part]),
+            Readings(
+                periods[period] * self.parts + part.astype(self.cell_type), block[period, part]
+            ),
             repeated,
             strangers,
         )
@@ -159,7 +161,7 @@ def reduce_readings(
     row_of, column_of = np.full(len(calendar.starts) + 1, -1), np.full(len(ids), -1)
     row_of[periods], column_of[homes] = np.arange(len(periods)), np.arange(len(homes))
     reducer = _reducer(survey, calendar, row_of, ids.gather(homes))
-    wanted = {kind: (firsts >= 0).any(axis=1) for kind, (_, firsts) in reducer.times.items()}
+    wanted = {kind: firsts.max(axis=1) >= 0 for kind, (_, firsts) in reducer.times.items()}
 
     loads = np.full((len(periods), len(homes)), np.nan, np.float32)
     counts = Counter(periods=loads.size)
@@ -201,7 +203,7 @@ def _store(table: Loads, readings: Readings) -> tuple[int, int]:
 def _side_by_side(readings: Readings, parts: int) -> tuple[Cells, Loads, int]:
     """Return the distinct periods' cells, a row of readings for each, and the repeats."""
     periods = readings.cells // parts
-    codes, firsts = number_distinct([periods])
+    codes, firsts = number_distinct([periods.astype(np.int64)])
     block = np.full((len(firsts), parts), np.nan, np.float32)
     cells = readings.cells + (codes - periods) * parts
     return periods[firsts], block, _store(block, Readings(cells, readings.loads))[0]
@@ -209,7 +211,7 @@ def _side_by_side(readings: Readings, parts: int) -> tuple[Cells, Loads, int]:
 
 def _combined(block: Loads, layout: Layout) -> Loads:
     combine = np.nansum if layout.is_energy else np.nanmean
-    return combine(block.T.astype(np.float64, order="C"), axis=0).astype(np.float32)
+    return np.asarray(combine(block.T.astype(np.float64, order="C"), axis=0), np.float32)
 
 
 def _complete(table: Loads, loose: list[Readings], reducer: Reducer) -> Counter[str]:

@@ -98,6 +98,8 @@ class EventImpacts(Impacts, Displayable):
         The homes that each rule removed.
     design
         The match on load shapes, for ``matchwise.balance`` and for its ``pairs``.
+    inputs
+        Those that were given as frames, for a report's checksums.
     """
 
     level: float
@@ -108,6 +110,7 @@ class EventImpacts(Impacts, Displayable):
     days: Frame
     attrition: Frame
     design: Design
+    inputs: Mapping[str, Frame] = field(repr=False)
     settings: Mapping[str, object]
     findings: tuple[Finding, ...]
 

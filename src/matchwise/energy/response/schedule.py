@@ -1,9 +1,9 @@
 """The events: when they ran, of which type, and who was dispatched."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -12,13 +12,13 @@ import polars as pl
 from matchwise.arrays import Bools, Ints
 from matchwise.energy.columns import Columns, plain
 from matchwise.energy.participants import ID_NAMES, Participants
-from matchwise.energy.response.calendar import DAY, is_time, to_instant, to_wall, written
+from matchwise.energy.response.calendar import DAY, is_time, seconds, to_instant, to_wall, written
 from matchwise.energy.response.stamps import read_times
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.tables.frames import Frame, listing, resolve
 from matchwise.tables.options import ReadOptions
-from matchwise.tables.parsing import as_ids
+from matchwise.tables.parsing import as_dates, as_ids
 from matchwise.tables.reader import FilePath, load
 
 ROLES = {
@@ -75,18 +75,46 @@ def read_events(
         )
 
     groups = _group_columns(table, homes, dispatch, repeats=len(rows) < table.height)
-    events = []
+    enrolled, events, too_late = _enrolment_days(homes), [], 0
     for (start, end, kind), at in sorted(rows.items()):
         first, last = to_wall(np.array([start, end - 1]), zone).tolist()
         name = min(names[row] for row in at) or written(first)
         called = homes.treated if groups is None else _called(groups[0][at], groups[1], homes, name)
+        if enrolled is not None and (waiting := called & (enrolled > first // DAY)).any():
+            called, too_late = called & ~waiting, too_late + 1
         days = np.arange(first // DAY, last // DAY + 1)
         events.append(Event(name, kind or "event", start, end, days, called))
+    events = _named_apart(events)
     _refuse_overlaps(events)
-    if groups is None:
-        return events, []
-    message = f"Each event counts only the participants named in its {groups[0].name!r}."
-    return events, [Finding("dispatch", message, {"column": groups[0].name}, "note")]
+
+    findings = []
+    if groups is not None:
+        message = f"Each event counts only the participants named in its {groups[0].name!r}."
+        findings.append(Finding("dispatch", message, {"column": groups[0].name}, "note"))
+    if too_late:
+        message = f"{too_late:,} of the events leave out participants who enrolled after them."
+        findings.append(Finding("enrolled_later", message, {"events": too_late}, "note"))
+    return events, findings
+
+
+def _enrolment_days(homes: Participants) -> Ints | None:
+    column = homes.column("enrolled")
+    # Without a year in it, the column only says who enrolled.
+    if column is None or not as_ids(column).str.contains(r"\d\d").any():
+        return None
+    return seconds(as_dates(column)) // DAY
+
+
+def _named_apart(events: Sequence[Event]) -> list[Event]:
+    """Number the events that share a name."""
+    totals, seen, named = Counter(event.name for event in events), Counter[str](), []
+    for event in events:
+        seen[event.name] += 1
+        is_shared = totals[event.name] > 1
+        named.append(
+            replace(event, name=f"{event.name} ({seen[event.name]})") if is_shared else event
+        )
+    return named
 
 
 def _labels(table: pl.DataFrame, name: str | None) -> list[str]:
@@ -176,7 +204,13 @@ def _called(cells: pl.Series, groups: pl.Series, homes: Participants, event: str
             f"Event {event} dispatches {listing(unknown)}, but no home in the participants has "
             f"that {groups.name!r}. They have {listing(groups.drop_nulls().unique().sort())}."
         )
-    return homes.treated & groups.is_in(named.implode()).fill_null(False).to_numpy()
+    called: Bools = groups.is_in(named.implode()).fill_null(False).to_numpy()
+    if groups.name == homes.ids.name and (called & ~homes.treated).any():
+        raise MatchwiseError(
+            f"Event {event} dispatches {listing(homes.ids.filter(called & ~homes.treated))}, which "
+            "the participants list as controls. Mark them as treated, or take them off the event."
+        )
+    return homes.treated & called
 
 
 def _refuse_overlaps(events: Sequence[Event]) -> None:

@@ -157,5 +157,6 @@ def _losses(usable: Bools, homes: Participants) -> list[Finding]:
         f"{lost:,} of {total:,} participants have too few readings on the matching days, or none. "
         "The impacts are those of the rest; mw_dispatched extrapolates to all."
     )
-    severity = "warning" if lost > 0.05 * total else "note"
-    return [Finding("participants_dropped", message, {"dropped": lost, "total": total}, severity)]
+    data = {"dropped": lost, "total": total}
+    is_many = lost > 0.05 * total
+    return [Finding("participants_dropped", message, data, "warning" if is_many else "note")]

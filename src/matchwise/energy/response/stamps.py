@@ -209,7 +209,7 @@ def _counted_from_midnight(walls: Ints, counts: Ints, early: Ints, late: Ints, s
     long_day = (early != late)[:, :full].any(axis=1) & counts[:, full:].any(axis=1)
     filled_gap = (~is_time(early) & (counts > 0))[:, :full].any(axis=1)
     short_day = filled_gap & ~counts[:, full - hour :].any(axis=1)
-    return (long_day | short_day) & is_time(early[:, 0])
+    return np.asarray((long_day | short_day) & is_time(early[:, 0]))
 
 
 def _misfit(walls: Ints, counts: Ints, zone: str) -> str | None:

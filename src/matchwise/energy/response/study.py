@@ -147,7 +147,7 @@ def events(
 
     panel = Panel(table, calendar, proxies, matching.matched)
     estimator = Estimator(windows, known, model, level)
-    framed = partial(like, data=next(filter(is_pandas, (intervals, participants, events)), None))
+    framed = partial(like, data=next(filter(is_pandas, inputs.frames.values()), None))
     # Events run side by side, and a matrix product shared among threads rounds by their number.
     with threadpool_limits(1, "blas"):
         whole, parts = _estimate(estimator, panel, homes, inputs.segments)
@@ -165,6 +165,7 @@ def events(
         days=framed(_days(proxies, known, measured_days)),
         attrition=framed(matching.attrition),
         design=matching.design,
+        inputs=inputs.frames,
         settings={
             "timezone": zone,
             "meter_timezone": clock.meter_zone,
@@ -230,10 +231,11 @@ def _days(proxies: Proxies, known: Days, event_days: list[int]) -> pl.DataFrame:
         ("validation", None, proxies.validation),
         *(("baseline", day, proxies.baselines[day]) for day in event_days),
     ]
-    return pl.concat(
-        pl.DataFrame(
-            {"date": dates(days), "temperature": known.temperatures[known.at(days)]},
-            nan_to_null=True,
-        ).with_columns(role=pl.lit(role), event_day=pl.lit(day, pl.Int32).cast(pl.Date))
-        for role, day, days in roles
-    ).select("date", "role", "event_day", "temperature")
+    days = np.concatenate([days for _, _, days in roles])
+    table = {
+        "date": dates(days),
+        "role": [role for role, _, days in roles for _ in days],
+        "event_day": pl.Series([day for _, day, days in roles for _ in days], dtype=pl.Date),
+        "temperature": pl.Series(known.temperatures[known.at(days)], nan_to_null=True),
+    }
+    return pl.DataFrame(table)

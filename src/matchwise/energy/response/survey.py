@@ -63,8 +63,10 @@ class Survey:
         """Return the partitions that may hold the stamps marked in ``wanted``."""
 
         def needed(stamps: pl.DataFrame) -> bool:
+            if stamps.is_empty():
+                return False
             kind = kind_of(stamps)
-            return len(stamps) > 0 and wanted[kind][rows_in(stamps, self.placed[kind].stamps)].any()
+            return bool(wanted[kind][rows_in(stamps, self.placed[kind].stamps)].any())
 
         pairs = zip(self.partitions, self.contents, strict=True)
         return [partition for partition, stamps in pairs if stamps is None or needed(stamps)]

@@ -88,7 +88,7 @@ def lay_out(events: Sequence[Event], survey: Survey, zone: str, drop_unclear: bo
             "wholly inside an event count as its hours."
         )
         findings.append(Finding("partial_intervals", message, {"events": names}, "note"))
-    return Timeline(calendar, readings, kept, findings)
+    return Timeline(calendar, readings.astype(float), kept, findings)
 
 
 def _period(events: Sequence[Event], step: int, zone: str) -> int:

@@ -62,7 +62,7 @@ def _loads(panel: Panel, estimator: Estimator) -> pl.DataFrame:
         "participants_kw": own,
         "controls_kw": other,
     }
-    return pl.DataFrame(columns, nan_to_null=True)
+    return pl.DataFrame(columns).fill_nan(None)
 
 
 def _agreement(own: Floats, other: Floats) -> tuple[float, float, float]:

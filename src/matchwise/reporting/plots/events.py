@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, DateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MultipleLocator
 
@@ -52,7 +52,7 @@ def _one_event(impacts: Impacts, event: str | int) -> dict[str, pl.DataFrame]:
     table = to_polars(impacts.hourly).filter(event=name)
     day = pl.col("start").dt.date()
     hour = pl.col("hour") + 24 * (day - day.min()).dt.total_days()
-    return {name: table.with_columns(hour, event_share=pl.col("in_event").cast(pl.Float64))}
+    return {str(name): table.with_columns(hour, event_share=pl.col("in_event").cast(pl.Float64))}
 
 
 def _loads(panels: dict[str, pl.DataFrame], step: float) -> Figure:
@@ -128,6 +128,10 @@ def _intervals(axes: Any, when: pl.Series, table: pl.DataFrame, **style: Any) ->
     reach = np.nan_to_num(table["kw_high"].to_numpy() - kw)
     axes.errorbar(when.to_numpy(), kw, reach, fmt="o", markersize=3, linewidth=0.9, **style)
     axes.axhline(0, color=GUIDE, linewidth=0.8)
-    locator = AutoDateLocator(minticks=3, maxticks=7)
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+    first, last = axes.get_xlim()
+    if (days := last - first) < 7 or when.n_unique() == 1:
+        days = 7
+        axes.set_xlim((first + last - days) / 2, (first + last + days) / 2)
+    style = "%d %b" if days < 200 else "%b %Y"
+    axes.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=6))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(DateFormatter(style))  # type: ignore[no-untyped-call]

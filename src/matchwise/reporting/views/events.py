@@ -48,6 +48,7 @@ def view(result: EventImpacts) -> View:
         assumptions=_assumptions(result),
         methods=_methods(result),
         settings={name: value for name, value in result.settings.items() if value is not None},
+        inputs=result.inputs,
         tables=_tables(result),
         record=partial(_record, result),
     )
