@@ -181,10 +181,11 @@ def _settled(text: pl.Series, readings: Readings[Convention], wanted: str, ask: 
 def _refuse_any(series: pl.Series, is_bad: pl.Series, wanted: str) -> None:
     if is_bad.any():
         count, first = _locate(series, is_bad)
+        marker = _shown(str(series.filter(is_bad)[0]))
         raise MatchwiseError(
             f"Column {series.name!r} should hold {wanted}, but {count} cannot be read so "
             f"({first}). Correct them, or declare them missing with "
-            f"na_values=[{_shown(series.filter(is_bad)[0])}] (--na-values) when reading the file."
+            f"na_values=[{marker}] (--na-values) when reading the file."
         )
 
 

@@ -118,7 +118,7 @@ def load(
         kind = storage.peek_format(path)
         if kind == "parquet":
             return _read_parquet(path, options, text)
-        storage.require_room(path.stat().st_size)
+        storage.require_room(path.stat().st_size, streamed=True)
         if kind == "text" and (table := shortcut.read(path, options, text)) is not None:
             return table
         return _read_whole(path, options, text)
@@ -161,9 +161,14 @@ def _opened(source: FilePath) -> Iterator[Path]:
             raise MatchwiseError("It is a folder. Name a file in it.")
         FILES_READ.add(path.resolve())
         yield path
-    except (MatchwiseError, OSError, pl.exceptions.PolarsError) as error:
+    except (MatchwiseError, OSError) as error:
         reason = getattr(error, "strerror", None) or str(error)
         raise MatchwiseError(f"Cannot read {os.fspath(source)!r}. {reason}") from error
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        reason = str(error).partition("\n")[0]
+        raise MatchwiseError(
+            f"Cannot read {os.fspath(source)!r} ({reason}). It may be damaged; export it again."
+        ) from error
 
 
 def _scan_parquet(source: Path | bytes) -> pl.LazyFrame:

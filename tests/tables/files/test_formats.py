@@ -122,7 +122,7 @@ def test_limits(read, monkeypatch):
         (b" \n,,\n", "a.csv", "empty"),
         (b"[{}]", "a.json", "not one of CSV"),
         (b"<html><table>", "a.xls", "not one of CSV"),
-        (b"PAR1 and no more", "a.parquet", "Cannot read"),
+        (b"PAR1 and no more", "a.parquet", "may be damaged"),
         (b"\xd0\xcf\x11\xe0 and no more", "a.xls", "workbook"),
         (b"nonsense", "a.dta", "Stata"),
         (zipped(a="x", b="y"), "a.zip", "holds 2 files"),

@@ -82,8 +82,9 @@ def test_blank_rows_columns_and_repeated_headers_are_left_out(read):
     assert read(text).to_dict(as_series=False) == CLEAN
 
 
-def test_a_row_of_units_is_left_out(read):
-    assert read(HEADER + ",-,(kWh)\n" + BODY).to_dict(as_series=False) == CLEAN
+@pytest.mark.parametrize("units", [",-,(kWh)\n", ",,kWh/day\n", ",,-\n", "--,----,---\n"])
+def test_a_row_of_units_is_left_out(read, units):
+    assert read(HEADER + units + BODY).to_dict(as_series=False) == CLEAN
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,9 @@ class _Judge:
         return tally["unlike"] > 0 and (not tally["alike"] or _names_periods(row))
 
     def is_units(self, row: Row) -> bool:
+        """Whether the row gives units, or only underlines the names."""
+        if not "".join(row).strip("-–—="):
+            return True
         cells = [cell for cell in row if kind_of(cell) != "gap"]
         over_values = [row[p] for p, kind in self.kinds.items() if kind == "value"]
         if any(kind_of(cell) == "value" for cell in cells):

@@ -1,4 +1,4 @@
-"""Stream a large, clean CSV file through polars, in a third of the usual time and memory.
+"""Stream a large, clean CSV file through polars, in half the usual time and memory.
 
 The shortcut decides nothing. It is taken only if it reproduces the usual result on the two ends
 of the file, and it gives up at the first sign of anything irregular between them.

@@ -42,6 +42,7 @@ def read_coded(
         pyreadstat.PyreadstatError,
         ValueError,
         OverflowError,
+        LookupError,
     ) as error:
         raise MatchwiseError(
             f"It cannot be read as a {PROGRAMS[kind]} file ({error}). Save it again, or if its "

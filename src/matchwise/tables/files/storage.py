@@ -20,6 +20,7 @@ MAX_BYTES = 20 * 10**9
 MAX_EXPANSION = 200
 ALWAYS_UNPACKED = 250 * 10**6
 TOO_BIG_REMEDY = "Keep only the rows and columns needed, or save it as Parquet."
+UNPACKING_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, lzma.LZMAError, zlib.error)
 
 _SIGNATURES: dict[bytes, Format] = {
     b"PAR1": "parquet",
@@ -65,19 +66,13 @@ def peek_format(path: Path) -> Format | None:
 
 def contents(path: Path) -> bytes:
     """The file's bytes, unpacked if it is gzip, bzip2, xz, Zstandard or a zip of one file."""
+    require_room(path.stat().st_size)
     data = path.read_bytes()
     unpack = next((f for start, f in _UNPACKERS.items() if data.startswith(start)), None)
     try:
         stream = unpack and unpack(io.BytesIO(data))
         return _drained(stream, len(data)) if stream else data
-    except (
-        OSError,
-        EOFError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        lzma.LZMAError,
-        zlib.error,
-    ) as error:
+    except UNPACKING_ERRORS as error:
         raise MatchwiseError(
             f"It cannot be unpacked ({error}). It may be damaged or cut short; fetch it again."
         ) from error
@@ -131,7 +126,7 @@ def _require_plausible(size: int, packed_size: int) -> None:
     require_room(size)
 
 
-def require_room(size: int) -> None:
+def require_room(size: int, *, streamed: bool = False) -> None:
     if size > MAX_BYTES:
         raise MatchwiseError(f"It is over the limit of {MAX_BYTES / 1e9:g} GB. {TOO_BIG_REMEDY}")
-    memory.require(2.5 * size, "Reading it", TOO_BIG_REMEDY)
+    memory.require((1.5 if streamed else 3) * size, "Reading it", TOO_BIG_REMEDY)

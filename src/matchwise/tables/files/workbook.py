@@ -10,7 +10,7 @@ import polars as pl
 from matchwise import memory
 from matchwise.errors import MatchwiseError
 from matchwise.tables.files.grid import Grid, require_width
-from matchwise.tables.files.storage import TOO_BIG_REMEDY
+from matchwise.tables.files.storage import TOO_BIG_REMEDY, UNPACKING_ERRORS
 from matchwise.tables.frames import listing
 from matchwise.tables.options import ReadOptions
 
@@ -29,8 +29,8 @@ def read_grid(data: bytes, options: ReadOptions) -> Grid:
         name, shown = _choose_sheet(book, options.sheet)
         require_width(shown.width)
         cells = _with_exact_numbers(book, name, shown)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
-        reason = str(error).splitlines()[0]
+    except (fastexcel.FastExcelError, *UNPACKING_ERRORS) as error:
+        reason = str(error).partition("\n")[0]
         raise MatchwiseError(
             f"It cannot be opened as a workbook ({reason}). If it has a password or is damaged, "
             "open it and save it again without one."
