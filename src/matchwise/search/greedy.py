@@ -9,6 +9,7 @@ import numpy as np
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.search.compiled import lean_kernel
 from matchwise.search.duplicates import Groups, group_units
+from matchwise.search.layout import prepare
 from matchwise.search.problem import Limits, Neighbors, Units
 from matchwise.search.ranks import stable_order
 from matchwise.search.sketch import sketch
@@ -22,9 +23,10 @@ from matchwise.search.stock import (
     slot_of,
     use,
 )
-from matchwise.search.walk import prepare
 
 _SEARCHES_PER_CALL = 2000  # Between calls, Python reports progress and notices Ctrl-C.
+_BATCH_GAIN = 8  # About how many shortlists can be made in the time of one single search.
+_MOST_SPARE = 16
 
 # The entries of `_Ledger.tally`.
 _PAIRS, _TIES, _TURN, _HEIGHT = range(4)
@@ -86,9 +88,8 @@ def greedy(
     for done in range(rounds):
         before = ledger.tally[_PAIRS]
         demand = None if all_demand is None else restock(all_demand, ledger.waiting)
-        # A shortlist has room for the rounds to come, for losses to others, and for past matches.
-        length = min(rounds - done, 16) + 2 + (done if capacity > 1 else 0)
-        supply = _play_round(ledger, supply, demand, askers.of, length, report)
+        held = done if capacity > 1 else 0
+        supply = _play_round(ledger, supply, demand, askers.of, held, rounds - done, report)
         served = ledger.query[before : ledger.tally[_PAIRS]]
         ledger.waiting[served] = wanted[served] > done + 1
         if not ledger.waiting.any():
@@ -126,34 +127,46 @@ def _play_round(
     supply: Stock,
     demand: Stock | None,
     asker: Ints,
-    length: int,
+    held: int,
+    to_come: int,
     report: Callable[[], None],
 ) -> Stock:
     """Give each waiting query one match. With a ``demand``, the closest pairs go first.
 
     Shortlists go stale as units are taken, and then single searches stand in. Once those have
-    cost about as much as new shortlists would, new ones are made.
+    cost about as much as new shortlists would, longer ones are made. A list allows for the units
+    that a query has ``held`` before, and for the rounds ``to_come``.
     """
-    ledger.tally[_TURN] = 0
-    listed, searches = 0, 0
+    listed = searches = 0
+    spare = 2
     while ledger.waiting.any():
-        if 4 * searches >= listed:
-            askers = np.flatnonzero(np.bincount(asker[ledger.waiting]))
-            if searches or (supply.lists.horizons[askers] < 0).any():
-                supply = shortlist(supply, askers, length)
+        if _BATCH_GAIN * searches >= listed:
+            turns, ledger.tally[_TURN] = np.flatnonzero(ledger.waiting), 0
+            askers = np.flatnonzero(np.bincount(asker[turns]))
+            length = held + min(to_come, _MOST_SPARE) + spare
+            supply = shortlist(supply, askers, length, held + spare // 4 + 1)
             if demand is not None:
-                demand = shortlist(demand, favorites(supply, askers), 2)
-            listed, searches = len(askers) + 1000, 0
-        allowed = min(_SEARCHES_PER_CALL, listed // 4)
+                likely, gaps = favorites(supply, askers)
+                # Any order gives the same pairs, but close ones first makes for short chains.
+                turns = turns[np.argsort(gaps[asker[turns]])]
+                demand = shortlist(demand, likely, 3 + spare, spare // 4 + 1)
+            listed, searches, spare = len(askers) + 1000, 0, min(2 * spare, _MOST_SPARE)
+        allowed = min(_SEARCHES_PER_CALL, listed // _BATCH_GAIN)
         rivals = supply if demand is None else demand
-        searches += _pair_up(ledger, supply, rivals, asker, demand is not None, allowed)
+        searches += _pair_up(ledger, supply, rivals, asker, turns, demand is not None, allowed)
         report()
     return supply
 
 
 @lean_kernel
 def _pair_up(
-    ledger: _Ledger, supply: Stock, demand: Stock, asker: Ints, closest_first: bool, allowed: int
+    ledger: _Ledger,
+    supply: Stock,
+    demand: Stock,
+    asker: Ints,
+    turns: Ints,
+    closest_first: bool,
+    allowed: int,
 ) -> int:
     """Match waiting queries until about ``allowed`` searches are spent, and return that number.
 
@@ -165,11 +178,12 @@ def _pair_up(
     while searches < allowed:
         height = tally[_HEIGHT]
         if not height:
-            while tally[_TURN] < queries and not ledger.waiting[tally[_TURN]]:
+            while tally[_TURN] < len(turns) and not ledger.waiting[turns[tally[_TURN]]]:
                 tally[_TURN] += 1
-            if tally[_TURN] == queries:
+            if tally[_TURN] == len(turns):
                 break
-            chain[0], chained[tally[_TURN]], height = tally[_TURN], True, 1
+            chain[0], height = turns[tally[_TURN]], 1
+            chained[chain[0]] = True
         top = chain[height - 1]
         if height % 2:
             stock, group, key, stride, skip = supply, asker[top], 1 + top, queries, queries

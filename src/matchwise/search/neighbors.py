@@ -8,20 +8,13 @@ import numpy as np
 from matchwise.arrays import Floats, Ints
 from matchwise.memory import available
 from matchwise.search.compiled import frozen, in_parallel, lean_kernel, spans, thread_count
+from matchwise.search.decide import measure
+from matchwise.search.layout import PACKET, Packet, Search, new_packet, prepare
 from matchwise.search.problem import Limits, Neighbors, Units
 from matchwise.search.ranks import stable_order
 from matchwise.search.sketch import sketch
 from matchwise.search.tree import START
-from matchwise.search.walk import (
-    PACKET,
-    Packet,
-    Search,
-    find_homes,
-    measure,
-    new_packet,
-    prepare,
-    walk,
-)
+from matchwise.search.walk import find_homes, walk
 
 _BYTES_PER_PAIR = 16
 _PAIRS_THAT_ALWAYS_FIT = 10_000_000
@@ -72,11 +65,11 @@ def answer(
     def work(part: slice) -> list[tuple[slice, Ints, Floats]]:
         pieces = []
         room = min(2 * k + 64, 2 * pool_size)
-        packet = new_packet(search, PACKET, room)
+        packet = new_packet(search, room)
         done = part.start
         while done < part.stop:
             rest = slice(done, part.stop)
-            capacity = min((part.stop - done) * (k + 1), 1 << 20) + PACKET * packet.found.shape[1]
+            capacity = min((part.stop - done) * (k + 1), 1 << 20) + packet.found.size
             index, distance = np.empty(capacity, np.int64), np.empty(capacity)
             count, filled, cramped = _answer(
                 search, packet, asking[rest], k, weights, sizes[rest], index, distance
@@ -86,7 +79,7 @@ def answer(
             done += count
             if cramped:
                 room *= 4
-                packet = new_packet(search, PACKET, room)
+                packet = new_packet(search, room)
         return pieces
 
     found = in_parallel(work, parts, progress)
@@ -140,7 +133,7 @@ def _answer(
     while done < len(asking) and filled + packet.found.size <= len(index):
         lanes = np.int64(1)
         while (
-            lanes < PACKET
+            lanes < len(packet.sizes)
             and done + lanes < len(asking)
             and search.roots[asking[done + lanes]] == search.roots[asking[done]]
         ):
@@ -148,7 +141,7 @@ def _answer(
         if not walk(search, packet, asking, done, lanes, k):
             return done, filled, True
         for lane in range(lanes):
-            stop = measure(search, packet, asking[done], lane, index, distance, filled)
+            stop = measure(search, packet, asking[done], lane, k, index, distance, filled)
             end, units = filled, 0
             while end < stop and units < k:
                 units += counts[index[end]] if len(counts) else 1

@@ -44,10 +44,13 @@ def kth_smallest(values: NDArray[np.float32], start: int, size: int, k: int) -> 
 
 
 @subroutine
-def sort_pairs(distance: Floats, index: Ints, start: int, stop: int) -> None:
-    """Sort a stretch of both arrays by distance, then index (Shell's method)."""
+def sort_pairs(distance: Floats, index: Ints, start: int, stop: int, disorder: int) -> None:
+    """Sort a stretch of both arrays by distance, then index, with Shell's method.
+
+    It is quickest when told ``disorder``, the farthest that any pair has to move.
+    """
     gap = 1
-    while gap * 9 < stop - start:
+    while gap * 9 < disorder:
         gap = gap * 3 + 1
     while gap:
         for i in range(start + gap, stop):

@@ -52,8 +52,8 @@ def sketch(queries: Units, pool: Units) -> tuple[Sketch, Sketch]:
     largest = np.max([lengths.max() for _, lengths in projected])
     if not 1e-3 < largest < _LARGEST:
         largest = np.max([abs(units.points - center).max(initial=0) for units in sides])
-        if not np.isfinite(largest):
-            raise ValueError("Coordinates must be finite.")
+        if not largest < 1e150:
+            raise ValueError("Coordinates and their squares must be finite.")
         scale = 2.0 ** (30 - max(int(np.frexp(largest)[1]), -900))
         projected = [_project(units, center, scale, axes) for units in sides]
 

@@ -6,21 +6,24 @@ import numpy as np
 
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.search.compiled import lean_kernel, subroutine
+from matchwise.search.decide import measure
 from matchwise.search.duplicates import Groups
+from matchwise.search.layout import Packet, Search, new_packet
 from matchwise.search.neighbors import answer
 from matchwise.search.tree import Places, locate, remove
-from matchwise.search.walk import Packet, Search, find_homes, measure, new_packet, walk
+from matchwise.search.walk import find_homes, walk
 
 
 class Shortlists(NamedTuple):
     """Earlier answers. Asker ``a`` has the entries ``starts[a]:stops[a]``, nearest first, which
-    omit no group within ``horizons[a]`` or tied with it."""
+    omit no group within ``horizons[a]`` or tied with it. A new answer goes in at ``filled[0]``."""
 
     starts: Ints
     stops: Ints
     horizons: Floats
     index: Ints
     distance: Floats
+    filled: Ints
 
 
 class Stock(NamedTuple):
@@ -28,7 +31,7 @@ class Stock(NamedTuple):
     are the other side's groups.
 
     Unit ``u`` can be used ``uses[u]`` more times. Those with a use left are linked in row order,
-    from ``heads[group]`` through ``after``, and -1 ends the list. The last four fields are room
+    from ``heads[group]`` through ``after``, and -1 ends the list. The last two fields are room
     for one search.
     """
 
@@ -43,17 +46,16 @@ class Stock(NamedTuple):
     lists: Shortlists
     packet: Packet
     asking: Ints
-    index: Ints
-    distance: Floats
 
 
 def new_stock(search: Search, groups: Groups) -> Stock:
-    """A stock to be filled with `restock`."""
+    """A stock to be filled with `restock`, and given a `shortlist` before any choice."""
     units, points = len(groups.of), len(groups.first)
     after, before = np.empty((2, units), np.int32)
     askers = len(search.roots)
     starts, stops = np.zeros((2, askers), np.int64)
-    lists = Shortlists(starts, stops, np.full(askers, -1.0), np.empty(0, np.int64), np.empty(0))
+    nothing = np.empty(0, np.int64), np.empty(0), np.zeros(1, np.int64)
+    lists = Shortlists(starts, stops, np.full(askers, -1.0), *nothing)
     return Stock(
         search,
         groups.of,
@@ -63,10 +65,8 @@ def new_stock(search: Search, groups: Groups) -> Stock:
         before,
         *locate(search.tree),
         lists,
-        new_packet(search, 1, 2 * points),
+        new_packet(search, 2 * points, lanes=1),
         np.empty(1, np.int64),
-        np.empty(points, np.int64),
-        np.empty(points),
     )
 
 
@@ -80,23 +80,59 @@ def restock(full: Stock, uses: Bools | int) -> Stock:
     return stock
 
 
-def shortlist(stock: Stock, askers: Ints, k: int) -> Stock:
-    """Search for many askers at once, which is several times faster than one by one."""
-    found = answer(stock.search, askers, k)
-    starts, stops, horizons, _, _ = stock.lists
+def shortlist(stock: Stock, askers: Ints, length: int, least: int) -> Stock:
+    """Keep lists for these askers alone, and renew those with under ``least`` groups left.
+
+    Searching for many askers at once is several times faster than one by one.
+    """
+    starts, stops, horizons, index, distance, filled = stock.lists
+    owner, place = _entries_left(stock, askers)
+    left, horizon = np.bincount(owner, minlength=len(askers)), horizons[askers]
+    stale = (left < least) & (horizon < np.inf)
+    found = answer(stock.search, askers[stale], length)
+
+    place, left = place[~stale[owner]], left[~stale]
     horizons[:] = -1
-    starts[askers], stops[askers], horizons[askers] = found.starts[:-1], found.starts[1:], np.inf
-    cut_short = askers[np.diff(found.starts) >= k]
-    horizons[cut_short] = found.distance[starts[cut_short] + k - 1]
-    return stock._replace(lists=stock.lists._replace(index=found.index, distance=found.distance))
+    kept, renewed = askers[~stale], askers[stale]
+    starts[kept], stops[kept], horizons[kept] = left.cumsum() - left, left.cumsum(), horizon[~stale]
+    starts[renewed], stops[renewed] = len(place) + found.starts[:-1], len(place) + found.starts[1:]
+    cut_short = np.diff(found.starts) >= length
+    horizons[renewed] = np.inf
+    horizons[renewed[cut_short]] = found.distance[found.starts[:-1][cut_short] + length - 1]
+
+    filled[0] = len(place) + len(found.index)
+    room = filled[0] + 8 * len(askers) + 10_000 + len(stock.heads)
+    lists = stock.lists._replace(index=np.empty(room, np.int64), distance=np.empty(room))
+    np.concatenate([index[place], found.index], out=lists.index[: filled[0]])
+    np.concatenate([distance[place], found.distance], out=lists.distance[: filled[0]])
+    return stock._replace(lists=lists)
 
 
-def favorites(stock: Stock, askers: Ints) -> Ints:
-    """The groups that come first, among those left, on these askers' shortlists."""
-    starts, stops, _, index, _ = stock.lists
-    left = np.append(np.flatnonzero(stock.heads[index] >= 0), len(index))
-    firsts = left[np.searchsorted(left, starts[askers])]
-    return np.flatnonzero(np.bincount(index[firsts[firsts < stops[askers]]]))
+def favorites(stock: Stock, askers: Ints) -> tuple[Ints, Floats]:
+    """The groups that are likely to be chosen, and each asker's distance to its first choice.
+
+    Likely are first choices, and the whole list of an asker whose first choice is contested.
+    """
+    owner, place = _entries_left(stock, askers)
+    groups = stock.lists.index[place]
+    is_first = np.diff(owner, prepend=-1) > 0
+    wanted = np.bincount(groups[is_first], minlength=len(stock.heads))
+    contested = np.zeros(len(askers), bool)
+    contested[owner[is_first]] = wanted[groups[is_first]] > 1
+    wanted[groups[contested[owner]]] = 1
+    gaps = np.zeros(len(stock.lists.horizons))
+    gaps[askers[owner[is_first]]] = stock.lists.distance[place[is_first]]
+    return np.flatnonzero(wanted), gaps
+
+
+def _entries_left(stock: Stock, askers: Ints) -> tuple[Ints, Ints]:
+    """Each entry of the askers' lists whose group is not used up: whose it is, and its place."""
+    starts, stops, horizons, index, _, _ = stock.lists
+    sizes = np.where(horizons[askers] < 0, 0, stops[askers] - starts[askers])
+    owner = np.arange(len(askers)).repeat(sizes)
+    place = np.arange(len(owner)) + (starts[askers] - sizes.cumsum() + sizes)[owner]
+    left = stock.heads[index[place]] >= 0
+    return owner[left], place[left]
 
 
 @lean_kernel
@@ -164,11 +200,14 @@ def choose(
         if least <= horizon:
             return best, gap, tied > 1, searches
 
-        k = np.int64(1) << (2 * searches)
         searches += 1
-        index, distance, start = stock.index, stock.distance, np.int64(0)
+        k, start, lane = np.int64(1) << (2 * searches), lists.filled[0], np.int64(0)
         stock.asking[0] = asker
         find_homes(search, stock.asking)
-        walk(search, stock.packet, stock.asking, start, start + 1, k)
-        stop = measure(search, stock.packet, asker, start, index, distance, start)
-        horizon = distance[k - 1] if stop >= k else np.inf
+        walk(search, stock.packet, stock.asking, lane, lane + 1, k)
+        stop = measure(search, stock.packet, asker, lane, k, index, distance, start)
+        horizon = distance[start + k - 1] if stop - start >= k else np.inf
+        # The answer is kept as long as that leaves room for the longest possible one.
+        if stop + len(stock.heads) <= len(index):
+            lists.starts[asker], lists.stops[asker], lists.horizons[asker] = start, stop, horizon
+            lists.filled[0] = stop
