@@ -43,8 +43,9 @@ class Embedding:
         size = len(self.columns[0]) if rows is None else len(rows)
         points = np.empty((size, self.dimensions))
         transform = self.transform / self.spread[:, None]
+        product = np.multiply if transform.size == 1 else np.matmul
         for part, block in _centred_blocks(self.columns, self.center, rows):
-            np.matmul(block.T, transform, out=points[part])
+            product(block.T, transform, out=points[part])
         return points
 
     def then(self, matrix: Floats) -> "Embedding":
@@ -73,7 +74,8 @@ def moments(columns: Sequence[Floats], weights: Floats | None = None) -> Moments
         block *= 1 / scale[:, None]
         if root is not None:
             block *= root[part]
-        products += block @ block.T
+        # For a few columns, BLAS's symmetric product is slower than its general one.
+        products += block @ (block.copy() if len(block) < 16 else block).T
     norms = np.sqrt(np.diag(products))
     varies = norms / np.sqrt(size) > 2 * np.finfo(float).eps * np.abs(mean) / scale
     norms = np.where(varies, norms, np.inf)
