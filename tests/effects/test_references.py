@@ -130,8 +130,15 @@ def test_lins_regression(ten):
 
 
 SCALES = {
-    "age": 0.15, "education": 0.6, "black": 2.5, "hispanic": 2.5, "married": 2.5,
-    "re74": 0.5, "re75": 0.5, "u74": 0.1, "u75": 0.1,
+    "age": 0.15,
+    "education": 0.6,
+    "black": 2.5,
+    "hispanic": 2.5,
+    "married": 2.5,
+    "re74": 0.5,
+    "re75": 0.5,
+    "u74": 0.1,
+    "u75": 0.1,
 }
 
 

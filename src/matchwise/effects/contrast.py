@@ -81,6 +81,14 @@ class Contrast:
         """Abadie and Imbens's formula, for outcomes with these weights and variances."""
         return float((self.spread + self.unseen(weights) @ noise) / self.total**2)
 
+    def donor_variance(self, noise: Floats) -> float:
+        """What the matches' noise alone contributes.
+
+        It serves as a floor: where a correction shrinks weights, ``unseen`` is negative.
+        """
+        weights = self.outcome_weights - self.matches.target_weight
+        return self.sample_variance(weights, noise)
+
     def sample_variance(self, weights: Floats, noise: Floats) -> float:
         return float(weights**2 @ noise / self.total**2)
 

@@ -27,6 +27,8 @@ Kind = Literal["none", "linear", "curved", "cross-fitted"]
 # Above this leverage a unit's residual says nothing about its variance.
 SATURATED = 0.99
 _MOST_INDICATORS = 50
+# With this many matches to fit, the units that went unused add little but time.
+_PLENTY = 50_000
 _BEYOND_SHARE = 0.1
 
 
@@ -96,8 +98,9 @@ def correct(
     for arm in TARGET_ARMS[design.target]:
         targets, pool = sample.arm(arm), sample.arm(not arm)
         targets = targets[matches.is_target[targets]]
-        everyone = kind in ("curved", "cross-fitted")
-        rows = pool[outcome.known[pool] if everyone else matches.donor_weight[pool] > 0]
+        rows = pool[matches.donor_weight[pool] > 0]
+        if kind in ("curved", "cross-fitted") and len(rows) < _PLENTY:
+            rows = pool[outcome.known[pool]]
         if not len(targets):
             continue
         if kind == "cross-fitted":

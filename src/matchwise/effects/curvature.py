@@ -1,9 +1,17 @@
-"""The default model of the outcome: linear, with a few terms for curvature."""
+"""The default model of the outcome: linear, with terms for curvature that grow with the sample.
+
+No term depends on the covariates' units, or on which columns span them.
+"""
 
 import numpy as np
 
 from matchwise.arrays import Floats
 from matchwise.effects.projection import Projection
+
+# Terms join once the fit has this many rows for each dimension, and for five more.
+_ROWS_FOR_INDICES = 3
+_ROWS_FOR_BENDS = 8
+_ROWS_FOR_MOMENTS = (50, 200)
 
 
 def curved(points: Floats, values: Floats, gap: Floats) -> Projection:
@@ -11,18 +19,44 @@ def curved(points: Floats, values: Floats, gap: Floats) -> Projection:
 
     The other rows are targets. ``gap`` weighs targets positively and their matches negatively.
     """
-    size = len(values)
-    fit = Projection(np.ones(size))
-    if size < points.shape[1] + 3:
+    size, dimensions = len(values), points.shape[1]
+    fit, rows_each = Projection(np.ones(size)), size / (dimensions + 5)
+    if size < dimensions + 3:
         return fit.extended(points[:, :0])
+    radius = np.sqrt(np.einsum("ij,ij->i", points, points))
+    # Outliers are drawn in, lest a few of them own every squared term.
+    tamed = points / np.sqrt(np.maximum(radius / np.sqrt(2 * dimensions + 4), 1))[:, None]
     fit = fit.extended(points)
-    if size < 2 * (fit.rank + 3):
+    if rows_each < _ROWS_FOR_INDICES:
         return fit
-    p = _standardized(points @ points[size:].mean(axis=0))
-    g = _standardized(fit.predict(values))
-    return fit.extended(np.array([p * p, g * g, p * g]).T)
+    # The directions in which the arms differ, and in which the outcome rises.
+    apart = _index(points @ points[size:].mean(axis=0), size)
+    rising = _index(fit.predict(values), size)
+    terms = [apart * apart, rising * rising, apart * rising]
+    if rows_each >= _ROWS_FOR_BENDS:
+        bounded = np.tanh(rising / 1.5)
+        terms += [_index(radius, size), bounded, bounded * bounded]
+    fit = fit.extended(np.array(terms).T)
+    for least in _ROWS_FOR_MOMENTS:
+        if rows_each >= least:
+            left = np.concatenate([gap[:size] - fit.implied(gap), gap[size:]])
+            fit = fit.extended(_index(_most_unbalanced_form(tamed, left), size)[:, None])
+    return fit
 
 
-def _standardized(index: Floats) -> Floats:
-    spread = index.std()
-    return (index - index.mean()) / spread if spread > 1e-12 else index * 0
+def _most_unbalanced_form(points: Floats, gap: Floats) -> Floats:
+    """The quadratic form whose matrix is the gap in second moments.
+
+    Matches lie nearer the centre than their targets do, which biases any outcome that curves.
+    Balancing this one form removes most of that without fitting every square and product.
+    """
+    moments = points.T @ (points * gap[:, None]) / len(points)
+    form: Floats = np.einsum("ij,ij->i", points @ moments, points)
+    return form
+
+
+def _index(values: Floats, size: int) -> Floats:
+    """Standardise, and hold within the range of the fitted rows, so no curve is extrapolated."""
+    values = values.clip(values[:size].min(), values[:size].max())
+    spread = values.std()
+    return (values - values.mean()) / spread if spread > 1e-9 else values * 0

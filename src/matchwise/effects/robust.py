@@ -47,7 +47,7 @@ class Robust(Inference):
         if design.target != "ATE":
             unmodelled |= design.sample.treated == TARGET_ARMS[design.target][0]
         noise = with_local_noise(contrast, fit.held_out_residuals**2, matters & unmodelled)
-        variance = formula(weights, noise)
+        variance = max(formula(weights, noise), contrast.donor_variance(noise))
         if freedom < FEW:
             heavy = matters & (weights**2 > _SLIGHT * np.max(weights**2))
             variance = max(variance, formula(weights, with_local_noise(contrast, noise, heavy)))

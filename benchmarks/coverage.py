@@ -1,0 +1,175 @@
+"""How often each method's default 95% interval covers the true effect.
+
+python -m benchmarks.coverage [--replications 1000] [--cache FOLDER] [--only PATTERN]
+"""
+
+import argparse
+import pickle
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+import matchwise as mw
+from benchmarks.coverage_designs import POPULATIONS
+
+BATCH = 100
+BOTH, TREATED = ("ATT", "ATE"), ("ATT",)
+AS_R = {"bias_correction": False, "inference": mw.AbadieImbens(homoskedastic=True)}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A column of the tables: a method, run on samples up to `largest`, and how to estimate."""
+
+    method: object
+    estimands: tuple[str, ...] = BOTH
+    largest: int = 20_000
+    options: dict = field(default_factory=dict)
+
+
+NEAREST = mw.Nearest()
+ENTRIES = {
+    "Nearest": Entry(NEAREST),
+    "R's formula": Entry(NEAREST, options=AS_R),
+    "Auto": Entry(mw.Nearest(neighbors="auto"), largest=5000),
+    "Score": Entry(mw.Nearest(distance="propensity")),
+    "Greedy": Entry(mw.Nearest(replace=False), TREATED),
+    "Optimal": Entry(mw.Optimal(), TREATED, 5000),
+    "Full": Entry(mw.Full(), largest=5000),
+    "Subclass": Entry(mw.Subclass()),
+    "Coarsened": Entry(mw.Coarsened()),
+    "Exact": Entry(mw.Exact()),
+    "Genetic": Entry(mw.Genetic(population=6, generations=2), largest=200),
+    "Cardinality": Entry(mw.Cardinality(time_limit=1), TREATED, 200),
+}
+# Exact and coarsened matching are run where they can keep most units.
+MOST_COARSENED_COLUMNS = 5
+
+
+def suits(name, population, covariates):
+    if population.only:
+        return name in population.only
+    if name == "Exact":
+        return "discrete" in population.name
+    if name == "Coarsened" and len(covariates) > MOST_COARSENED_COLUMNS:
+        return False
+    return population.size <= ENTRIES[name].largest
+
+
+def replicate(population, replication, names=ENTRIES):
+    """Yield (response, entry, estimand) with (error, standard error, whether covered)."""
+    data, covariates, unit_effects = population.draw(replication)
+    designs = {}
+    for name in names:
+        entry = ENTRIES[name]
+        for estimand in entry.estimands if suits(name, population, covariates) else ():
+            key = id(entry.method), estimand
+            if key not in designs:
+                designs[key] = _design(data, covariates, entry.method, estimand)
+            for response, effects in unit_effects.items():
+                truth = population.truths[response][estimand]
+                found = _trial(designs[key], response, entry, truth, effects)
+                yield (response, name, estimand), found
+
+
+def _design(data, covariates, method, estimand):
+    try:
+        return mw.match(data, "treat", covariates, method=method, estimand=estimand)
+    except mw.MatchwiseError:
+        return None
+
+
+def _trial(design, response, entry, truth, unit_effects):
+    """A refusal, or a missing interval, counts as a miss."""
+    if design is None:
+        return np.nan, np.nan, False
+    if design.estimand != design.target:
+        truth = unit_effects[design.sample.rows[design.matches.is_target]].mean()
+    effect = mw.estimate(design, response, **entry.options)
+    low, high = effect.interval
+    return effect.estimate - truth, effect.std_error, low <= truth <= high
+
+
+def study(population, replications, names=ENTRIES, first=0):
+    """For each response, entry and estimand, an array with a row for each replication."""
+    trials = defaultdict(list)
+    for replication in range(first, first + replications):
+        for key, found in replicate(population, replication, names):
+            trials[key].append(found)
+    return {key: np.array(found) for key, found in trials.items()}
+
+
+def batch(population, first, count, folder):
+    if folder is None:
+        return study(population, count, first=first)
+    path = folder / f"{population.name}, {population.size}, {first}+{count}.pickle"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps(study(population, count, first=first)))
+    return pickle.loads(path.read_bytes())
+
+
+def studies(populations, replications, folder):
+    """Pair each population with its results. Batches take turns, so a stopped run is even."""
+    rounds = [
+        [batch(each, first, min(BATCH, replications - first), folder) for each in populations]
+        for first in range(0, replications, BATCH)
+    ]
+    return [
+        (population, {key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+        for population, parts in zip(populations, zip(*rounds, strict=True), strict=True)
+    ]
+
+
+def table(results, estimand):
+    names = [name for name, entry in ENTRIES.items() if estimand in entry.estimands]
+    lines = [["Covariates", "Units", "Outcome", "Role", *names], ["---"] * (4 + len(names))]
+    for population, trials in results:
+        for response in population.responses:
+            found = [trials.get((response.name, name, estimand)) for name in names]
+            cells = ["" if each is None else _percent(each[:, 2].mean()) for each in found]
+            size = f"{population.size:,}"
+            lines.append([population.name, size, response.name, population.role, *cells])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def summary(results):
+    """Each entry's coverage over the designs where overlap holds."""
+    lines = ["| Method | Cells | Lowest | Median | Highest | Under 93% |", "|---" * 6 + "|"]
+    for name in ENTRIES:
+        rates = np.array(
+            [
+                found[:, 2].mean()
+                for population, trials in results
+                for key, found in trials.items()
+                if key[1] == name and population.role != "weak"
+            ]
+        )
+        if len(rates):
+            spread = " | ".join(f"{100 * q:.1f}" for q in np.quantile(rates, [0, 0.5, 1]))
+            lines.append(f"| {name} | {len(rates)} | {spread} | {(rates < 0.93).sum()} |")
+    return "\n".join(lines)
+
+
+def _percent(rate):
+    return f"**{100 * rate:.1f}**" if rate < 0.93 else f"{100 * rate:.1f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replications", type=int, default=1000)
+    parser.add_argument("--cache", type=Path, help="keep finished batches in this folder")
+    parser.add_argument("--only", default="", help="a pattern in a population's name or role")
+    options = parser.parse_args()
+    chosen = [p for p in POPULATIONS if re.search(options.only, f"{p.name} {p.size} {p.role}")]
+    results = studies(chosen, options.replications, options.cache)
+    print(summary(results))
+    for estimand in BOTH:
+        print(f"\n{estimand}\n\n{table(results, estimand)}")
+
+
+if __name__ == "__main__":
+    main()
