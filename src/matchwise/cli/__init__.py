@@ -29,6 +29,21 @@ Type every input file as `Path` and every option plainly (text, numbers, boolean
 tuples of them): saved studies are made from those types.
 """
 
-from matchwise.cli.app import main
+import gc
+import sys
+from collections.abc import Sequence
 
-__all__ = ["main"]
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the program's own, and return its exit status."""
+    is_program = arguments is None
+    if is_program:
+        # Libraries make many lasting objects as they load. Searching those for garbage, on the
+        # way in and again at exit, would take a good part of a short run.
+        gc.set_threshold(100_000)
+    from matchwise.cli.app import attempt
+
+    status = attempt(sys.argv[1:] if arguments is None else arguments)
+    if is_program:
+        gc.freeze()
+    return status

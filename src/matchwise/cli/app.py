@@ -63,13 +63,13 @@ def execute(arguments: Sequence[str]) -> None:
     command(*bound.args, **bound.kwargs)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command line and return its exit status."""
+def attempt(arguments: Sequence[str]) -> int:
+    """Execute a command line, turning its failures into messages and an exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        execute(sys.argv[1:] if arguments is None else arguments)
+        execute(arguments)
         sys.stdout.flush()
     except CycloptsError as error:
         return _fail(str(error), 2)

@@ -14,7 +14,7 @@ from matchwise.reporting.numbers import MISSING, counted, fixed, number
 from matchwise.tables.frames import to_polars
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_LONGEST_CELL = 400
+_LONGEST_CELL = 4_000
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,20 @@
 import hashlib
 import platform
 from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from matchwise import __version__
 from matchwise.reporting.blocks import Block, Code, Column, Section, Table, Text, View
-from matchwise.reporting.cells import cell
+from matchwise.reporting.records import public_fields
 from matchwise.tables.frames import Frame, to_polars
 
 _LIBRARIES = ("numpy", "scipy", "polars", "numba", "scikit-learn")
+_MOST_ITEMS = 2_000
 
 
 def file_checksum(path: Path) -> str:
@@ -54,11 +57,22 @@ def rerun_section(view: View, files: Sequence[Path] = (), study: str = "") -> Se
     return Section("Rerunning this study", blocks)
 
 
-def _setting(value: object) -> str:
+def _setting(value: Any, *, nested: bool = False) -> str:
+    """Write an options object as the call that makes it. Data is named by its type only."""
     if isinstance(value, Path):
         return value.name
-    if isinstance(value, Mapping):
-        return ", ".join(f"{key}: {_setting(item)}" for key, item in value.items()) or "none"
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_setting, value)) or "none"
-    return cell(value) if isinstance(value, bool) else str(value)
+    if is_dataclass(value):
+        chosen = {k: v for k, v in public_fields(value).items() if v is not None}
+        shown = (f"{name}={_setting(item, nested=True)}" for name, item in chosen.items())
+        return f"{type(value).__name__}({', '.join(shown)})"
+    if isinstance(value, Mapping | list | tuple) and len(value) <= _MOST_ITEMS:
+        if isinstance(value, Mapping):
+            items, form = [f"{k!r}: {_setting(v, nested=True)}" for k, v in value.items()], "{{{}}}"
+        else:
+            items, form = [_setting(item, nested=nested) for item in value], "[{}]"
+        return form.format(", ".join(items)) if nested else ", ".join(items) or "none"
+    if getattr(value, "shape", ()) or isinstance(value, Mapping | list | tuple):
+        return f"<{type(value).__name__}>"
+    if isinstance(value, str) and nested:
+        return repr(value)
+    return " ".join(str(value).split())

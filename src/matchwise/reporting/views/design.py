@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from matchwise.tables.frames import Frame
 _TARGETS = {"ATT": "treated units", "ATC": "controls", "ATE": "units"}
 _MOST_NAMED = 30
 # The works behind each method, by its class's name.
-_SOURCES = {
+_SOURCES: dict[str, tuple[str, ...]] = {
     "Nearest": ("abadie2006",),
     "Optimal": ("rosenbaum1989",),
     "Full": ("rosenbaum1991",),
@@ -125,22 +124,11 @@ def _settings(design: Design) -> dict[str, object]:
     return {
         "treatment": design.sample.treatment,
         "covariates": [variable.name for variable in design.before.covariates.variables],
+        **design.arguments,
         "estimand": design.target,
-        "method": as_call(design.method),
+        "method": design.method,
         "seed": design.seed,
     }
-
-
-def as_call(value: Any) -> str:
-    """Write an options object as the call that makes it, leaving out bulky data."""
-    if is_dataclass(value):
-        settings = ((field.name, getattr(value, field.name)) for field in fields(value))
-        shown = (f"{name}={as_call(item)}" for name, item in settings if item is not None)
-        return f"{type(value).__name__}({', '.join(shown)})"
-    if isinstance(value, list | tuple) and len(value) <= _MOST_NAMED:
-        return f"[{', '.join(map(as_call, value))}]"
-    text = "" if hasattr(value, "__array__") or isinstance(value, list | tuple) else repr(value)
-    return text if 0 < len(text) <= 300 else f"<{type(value).__name__}>"
 
 
 def _tables(design: Design) -> dict[str, Callable[[], Frame]]:

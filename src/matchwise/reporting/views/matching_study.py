@@ -7,7 +7,7 @@ from matchwise.reporting.blocks import Block, Column, Section, Table, Text, View
 from matchwise.reporting.matching_study import MatchingStudy, other_specifications
 from matchwise.reporting.numbers import number
 from matchwise.reporting.views import view_of
-from matchwise.reporting.views.design import as_call, kept_and_dropped, method_line
+from matchwise.reporting.views.design import kept_and_dropped, method_line
 
 
 def view(study: MatchingStudy) -> View:
@@ -44,7 +44,7 @@ def view(study: MatchingStudy) -> View:
         methods=" ".join(methods),
         settings={
             **{name: value for part in parts for name, value in part.settings.items()},
-            **{name: as_call(value) for name, value in study.estimation.items()},
+            **study.estimation,
             "outcome": names or None,
         },
         tables=tables,
