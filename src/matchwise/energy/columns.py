@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from matchwise.errors import MatchwiseError
 from matchwise.tables.frames import listing, resolve
 
+_IN_SEVERAL_FILES = ("id", "station")
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -29,7 +31,14 @@ class Columns:
 
     def find(self, role: str) -> str | None:
         if role in self.given:
+            here = plain(self.given[role]) in map(plain, self.names)
+            # Such a name may have been meant for another of the study's files.
+            if not here and role in _IN_SEVERAL_FILES and (own := self._usual(role)):
+                return own
             return resolve(self.given[role], self.names, f"{role} column")
+        return self._usual(role)
+
+    def _usual(self, role: str) -> str | None:
         taken = {plain(name) for name in self.given.values()}
         for usual in (role, *self.usual[role]):
             found = [name for name in self.names if plain(name) == plain(usual)]

@@ -148,6 +148,14 @@ def test_breakdowns_add_up_and_segments_are_exact(study):
     )
 
 
+def test_segments_that_only_participants_have_share_all_controls(data, study, plain):
+    result = study(
+        participants=data.participants.with_columns(segment=pl.when(TREATED).then("station"))
+    )
+    assert len(result.by_segment) == 3
+    assert result.pairs.drop("distance").equals(plain.pairs.drop("distance"))
+
+
 def test_reported_quantities_follow_their_definitions(data, study):
     result = study(participants=data.participants.with_columns(claimed=730.5 * TREATED))
     own = data.bills.join(data.participants.filter(TREATED), on="id")

@@ -96,6 +96,18 @@ def test_other_ways_to_say_who_enrolled_when(data, study, plain):
     assert same(study(participants=renamed, columns={"enrolled": "joined"}), plain)
 
 
+def test_a_name_for_ids_may_concern_one_file(data, study, plain):
+    assert same(study(data.bills.rename({"id": "SPID"}), columns={"id": "SPID"}), plain)
+
+
+def test_an_experiment_drops_nobody_for_a_blank_date(data, study):
+    homes = data.participants.with_columns(pl.when(pl.col("id") > "SIM0000300").then("enrolled"))
+    assert same(study(participants=homes, design="randomized"), study(design="randomized"))
+    homes = homes.with_columns(pl.col("enrolled") + pl.duration(days=pl.int_range(pl.len()) % 2))
+    with pytest.raises(MatchwiseError, match="date of its assignment"):
+        study(participants=homes, design="randomized")
+
+
 def test_pandas_in_pandas_out_and_inputs_untouched(data, study):
     bills = data.bills.sample(fraction=1, shuffle=True, seed=0).to_pandas()
     before = bills.copy()
@@ -139,7 +151,7 @@ def test_weather_units_agree(data, study):
         ),
         (lambda d: {"participants": d.participants.filter(treated=1)}, "no controls"),
         (lambda d: {"participants": d.participants.drop("enrolled")}, "--enrolled"),
-        (lambda d: {"participants": d.participants.with_columns(segment="treated")}, "segment"),
+        (lambda d: {"participants": d.participants.with_columns(segment="id")}, "segment"),
         (lambda d: {"participants": d.participants.with_columns(took_up=0)}, "Take-up"),
         (
             lambda d: {"participants": d.participants.drop("station"), "weather": d.weather},

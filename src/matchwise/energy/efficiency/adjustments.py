@@ -19,7 +19,7 @@ _FEWEST_MONTHS_OF_THE_YEAR = 9
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """For each member, over the outcome months: its weight, its weighted use and its active days."""
+    """Each member's weight, weighted use and active days, summed over the outcome months."""
 
     members: Members
     weight: Floats
@@ -69,7 +69,7 @@ def among_takers(impact: Impact, totals: Totals, took_up: Bools) -> Impact:
 
 
 def net_of_others(impact: Impact, totals: Totals, yearly: Floats) -> Impact:
-    """Deduct what other programmes claim among participants beyond what they claim among controls."""
+    """Deduct the excess that other programmes claim among participants over controls."""
     uplift, influence = totals.difference(np.nan_to_num(yearly) / _YEAR)
     return replace(
         impact,
@@ -92,8 +92,8 @@ def in_typical_weather(
         if (seen := len({rows.month % 12 for rows in months})) < _FEWEST_MONTHS_OF_THE_YEAR:
             raise MatchwiseError(
                 f"Savings in typical weather need {_FEWEST_MONTHS_OF_THE_YEAR} different months of "
-                f"the year on each side of enrolment, but there are {seen} {name} it. Add bills, or "
-                "leave out the typical weather."
+                f"the year on each side of enrolment, but there are {seen} {name} it. Add bills, "
+                "or leave out the typical weather."
             )
     table = Stacked.of(members, after, panel, climate)
     treated = members.treated[table.member]

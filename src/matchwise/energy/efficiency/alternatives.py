@@ -21,6 +21,7 @@ from matchwise.methods.nearest import Nearest
 from matchwise.methods.unmatched import Unmatched
 
 CANDIDATES_EACH = 20
+_MOST_HOMES_AT_ONCE = 250_000
 # Wayland's comparison, and then the default.
 _COMPARED: dict[str, Method] = {
     "Unmatched": Unmatched(),
@@ -34,11 +35,15 @@ _COMPARED: dict[str, Method] = {
 def specifications(headline: Analysis, matched: Analysis) -> pl.DataFrame:
     """Every model on the headline's homes, then the other side of the choice whether to match."""
     own = headline.options.model
-    models = [own, *(model for model in MODELS if model != own)]
+    others = [model for model in MODELS if model != own]
     if headline.climate is None:
-        models.remove("degree-days")
-    rows = [(headline, model) for model in models]
-    rows += [(headline.unmatched, "fixed-effects")] if matched is headline else [(matched, own)]
+        others.remove("degree-days")
+    parts = _in_parts(headline)
+    rows = [(headline, own), *((parts, model) for model in others)]
+    if matched is headline:
+        rows.append((_in_parts(headline.unmatched), "fixed-effects"))
+    else:
+        rows.append((matched, own))
     return table_of(
         (
             {"model": model, "matched": analysis.method is not None},
@@ -46,6 +51,14 @@ def specifications(headline: Analysis, matched: Analysis) -> pl.DataFrame:
         )
         for analysis, model in rows
     )
+
+
+def _in_parts(analysis: Analysis) -> Analysis:
+    """Split huge unmatched pools, since fixed effects hold all of a pool's months in memory."""
+    if analysis.method is not None:
+        return analysis
+    pools = [part for pool in analysis.pools for part in pool.dealt(_MOST_HOMES_AT_ONCE)]
+    return analysis if len(pools) == len(analysis.blocks) else analysis.matching(pools, None)
 
 
 def feasible_split(analysis: Analysis) -> dict[str, Estimate | None]:

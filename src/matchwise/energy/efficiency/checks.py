@@ -19,6 +19,7 @@ from matchwise.findings import Finding
 
 # Standardised differences.
 _WORSE_BY = 0.02
+_BALANCED = 0.1
 _LARGE_GAP = 0.25
 # Standard errors; chance alone exceeds this once in a hundred studies.
 _BEYOND_CHANCE = 2.58
@@ -100,6 +101,12 @@ def on_balance(balance: pl.DataFrame, estimate: Estimate, *, matched: bool) -> I
             f"{before:.3f} to {after:.3f}. Euclidean distance usually suits monthly use best."
         )
         yield Finding("balance_worsened", message, {"mean_before": before, "mean_after": after})
+    elif after > max(_BALANCED, chance):
+        message = (
+            f"The groups still differ after matching, by {after:.2f} standard deviations in the "
+            "average month, so the estimate leans on the model. Add candidates, or a caliper."
+        )
+        yield Finding("imbalance_remains", message, {"mean_after": after})
 
 
 def on_placebo(placebo: Estimate | None, unit: str) -> Iterator[Finding]:
@@ -166,8 +173,8 @@ def _move_outs(analysis: Analysis) -> Iterator[Finding]:
     variance = sum(s * (1 - s) / group.sum() for s, group in zip(shares, groups, strict=True))
     if abs(shares[0] - shares[1]) > max(_BEYOND_CHANCE * np.sqrt(variance), 0.02):
         message = (
-            f"Bills stop early for {shares[0]:.1%} of participants and {shares[1]:.1%} of controls. "
-            "If the programme affects who leaves, the estimate may be biased."
+            f"Bills stop early for {shares[0]:.1%} of participants and {shares[1]:.1%} of "
+            "controls. If the programme affects who leaves, the estimate may be biased."
         )
         data = {"participants": shares[0], "controls": shares[1]}
         yield Finding("uneven_move_outs", message, data)

@@ -44,7 +44,10 @@ class Homes:
     enrolled, installed
         The day on which the baseline ends, and the day from which savings count.
     segment
-        Codes into ``segment_names``.
+        Codes into ``segment_names``, by which savings are reported.
+    stratum
+        Codes that a participant and its controls share, from those segment columns that controls
+        have too.
     solar_since
         The day on which net metering began, where the table gives dates.
     """
@@ -54,7 +57,8 @@ class Homes:
     installed: Ints
     segment: Ints
     segment_names: list[str]
-    segment_columns: tuple[str, ...]
+    stratum: Ints
+    stratum_columns: tuple[str, ...]
     solar_since: Ints | None
 
     def __len__(self) -> int:
@@ -78,7 +82,12 @@ class Homes:
 
 
 def read_homes(
-    source: FilePath | Frame, options: Options, columns: Mapping[str, str], reading: ReadOptions
+    source: FilePath | Frame,
+    options: Options,
+    columns: Mapping[str, str],
+    reading: ReadOptions,
+    *,
+    opt_in: bool,
 ) -> Homes:
     listed = read_participants(
         source,
@@ -91,7 +100,10 @@ def read_homes(
     )
     installed = _dates(listed, "installed")
     enrolled = _enrolment(listed, options, installed)
-    if installed is None:
+    if not opt_in:
+        # Savings count from assignment, whenever a home acted on it.
+        enrolled = installed = _assignment(listed, enrolled)
+    elif installed is None:
         installed = enrolled
     elif (early := listed.treated & (installed < enrolled) & (enrolled != NEVER)).any():
         raise MatchwiseError(
@@ -102,16 +114,19 @@ def read_homes(
 
     keys = [column(listed.table, name, "segment column") for name in options.segments]
     by_default = ("wave",) if keys else ("segment", "wave")
-    keys += [key for role in by_default if (key := _shared_by_both(listed, role)) is not None]
+    keys += [key for role in by_default if (key := listed.column(role)) is not None]
     solar, solar_since = listed.column("solar"), None
     if solar is not None and (solar.dtype.is_temporal() or looks_like(solar) == "dates"):
         solar_since = days_in(solar).astype(np.int64)
         solar = pl.Series(solar.name, solar_since < enrolled[listed.treated].min())
     if solar is not None and (flags := as_flags(solar).fill_null(False)).n_unique() > 1:
         keys.append(pl.Series(solar.name, ["no solar", "solar"]).gather(flags.cast(pl.UInt8)))
-    by_name = {key.name: key for key in keys}
-    segment, names = _segments(list(by_name.values()), len(enrolled))
-    return Homes(listed, enrolled, installed, segment, names, tuple(by_name), solar_since)
+    keys = list({key.name: key for key in keys}.values())
+    shared = [key for key in keys if _describes_controls(key, listed.treated)]
+    segment, names = _segments(keys, len(enrolled))
+    stratum = segment if len(shared) == len(keys) else _segments(shared, len(enrolled))[0]
+    exact = tuple(key.name for key in shared)
+    return Homes(listed, enrolled, installed, segment, names, stratum, exact, solar_since)
 
 
 def _dates(listed: Participants, role: str) -> Ints | None:
@@ -138,13 +153,24 @@ def _enrolment(listed: Participants, options: Options, installed: Ints | None) -
     return days
 
 
-def _shared_by_both(listed: Participants, role: str) -> pl.Series | None:
-    """A column that groups homes. A wave that only participants have is their cohort anyway."""
-    key = listed.column(role)
-    if key is not None and role == "wave":
-        controls = key.filter(~listed.treated)
-        return key if key.filter(listed.treated).is_in(controls.implode()).all() else None
-    return key
+def _assignment(listed: Participants, enrolled: Ints) -> Ints:
+    """An experiment keeps everyone assigned, so a blank date cannot remove a home."""
+    blank = listed.treated & (enrolled == NEVER)
+    dates = enrolled[listed.treated & ~blank]
+    if blank.any() and dates.min() != dates.max():
+        raise MatchwiseError(
+            f"{blank.sum():,} treated homes have no date: {listing(listed.ids.filter(blank))}. In "
+            "an experiment, give each the date of its assignment, even if it never took part."
+        )
+    return np.where(blank, dates[0], enrolled)
+
+
+def _describes_controls(key: pl.Series, treated: Bools) -> bool:
+    """False for a column, such as the measure installed, that sorts only participants."""
+    controls = key.filter(~treated).unique()
+    if len(controls) != 1:
+        return True
+    return not controls.has_nulls() and controls[0] in key.filter(treated)
 
 
 def _segments(keys: list[pl.Series], size: int) -> tuple[Ints, list[str]]:

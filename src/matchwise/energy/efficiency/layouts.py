@@ -176,8 +176,8 @@ def _month_starts(month: pl.Series, year: pl.Series | None) -> pl.Series:
         if ((dates != dates.dt.month_start()) & (dates != dates.dt.month_end())).any():
             raise MatchwiseError(
                 f"The bills have one date, {month.name!r}, and it does not just name a month. Add "
-                "each bill's start date or its days, so that a missing bill can be told from a long "
-                "one."
+                "each bill's start date or its days, so that a missing bill can be told from a "
+                "long one."
             )
     short = not month.dtype.is_temporal() and not as_ids(month).str.contains(r"\d{4}").any()
     if year is not None and short:

@@ -1,5 +1,6 @@
 """Match each pool on its baseline months."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from matchwise.progress import listening, tracker
 from matchwise.tables.frames import column
 
 DEFAULT_METHOD = Nearest(distance="euclidean", neighbors=4)
-_PREFIX = "use_"
+_MONTH_COLUMN = re.compile(r"use_\d{4}_\d\d")
 
 Inspector = Callable[[Pool, Design], None]
 
@@ -63,8 +64,10 @@ def match_pools(
     seed: int = 0,
     inspect: Inspector | None = None,
 ) -> list[Block]:
-    """With no ``method``, all candidates are controls. ``inspect`` sees each design as it is made."""
-    named = [name for name in (method.columns if method else ()) if not name.startswith(_PREFIX)]
+    """With no ``method``, all candidates are controls. ``inspect`` sees each design made."""
+    named = [
+        name for name in (method.columns if method else ()) if not _MONTH_COLUMN.fullmatch(name)
+    ]
     extra = [column(homes.listed.table, name) for name in named]
     advance = tracker("Matching")
     blocks = []
@@ -92,7 +95,7 @@ def _match(
     if method is None:
         matches = Matches.of_strata(np.zeros(len(everyone), np.int64), treated, (True,), None)
     else:
-        names = [_PREFIX + panel.label(month).replace("-", "_") for month in pool.baseline]
+        names = ["use_" + panel.label(month).replace("-", "_") for month in pool.baseline]
         table = pl.DataFrame({"is_participant": treated, **dict(zip(names, use, strict=True))})
         table = table.with_columns(series.gather(everyone) for series in extra)
         try:

@@ -29,7 +29,7 @@ class Pool:
     outcome
         The months in which savings are measured. Those before enrolment make a placebo.
     neighbours, eligible
-        The segment's homes, and whether each home of the study may be a control here. Pools share
+        The stratum's homes, and whether each home of the study may be a control here. Pools share
         both arrays, so that many cohorts cost little memory.
     """
 
@@ -63,6 +63,15 @@ class Pool:
         if len(candidates) <= most:
             return self
         return replace(self, neighbours=candidates[np.arange(most) * len(candidates) // most])
+
+    def dealt(self, most_homes: int) -> list["Pool"]:
+        """The pool dealt like cards into pools of about ``most_homes`` or fewer."""
+        own, others = self.participants, self.candidates
+        hands = max(min(-(-(len(own) + len(others)) // most_homes), len(own), len(others)), 1)
+        return [
+            replace(self, participants=own[hand::hands], neighbours=others[hand::hands])
+            for hand in range(hands)
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +114,7 @@ def plan(
     waiting = admitted & has_outcome & homes.treated
     if waiting.any():
         has_outcome &= panel.last_month >= panel.effective[waiting].min()
-    by_segment = _grouped(np.arange(len(homes)), homes.segment)
+    strata = _grouped(np.arange(len(homes)), homes.stratum)
     pools = []
     for cohort, members in _grouped(np.flatnonzero(waiting), panel.cohort).items():
         outcome = range(max(int(panel.effective[members].min()), reported.start), reported.stop)
@@ -123,7 +132,7 @@ def plan(
             has_baseline[group] = True
             for segment, part in _grouped(group, homes.segment).items():
                 # Recent movers are best compared with their like, if those are plentiful.
-                neighbours = by_segment[segment]
+                neighbours = strata[homes.stratum[part[0]]]
                 enough_alike = alike[neighbours].sum() >= _ALIKE_EACH * max(len(part), 10)
                 chosen = alike if enough_alike else controls
                 pools.append(Pool(cohort, segment, baseline, outcome, part, neighbours, chosen))

@@ -86,11 +86,8 @@ def savings(
     check_options(reading, bills, participants, weather, typical_weather)
     _refuse_idle(settings, columns, opt_in, weather is not None, typical_weather is not None)
 
-    homes = read_homes(participants, settings, columns, reading)
+    homes = read_homes(participants, settings, columns, reading, opt_in=opt_in)
     settings = _settled(settings, homes, opt_in)
-    if not opt_in:
-        # Savings count from assignment, whenever a home acted on it.
-        homes = replace(homes, installed=homes.enrolled)
     raw = read_bills(bills, homes.listed.ids, settings, columns, reading, client)
     cleaned = clean(raw, homes.treated, homes.dates("opened"), homes.dates("closed"), settings)
     findings = [*homes.listed.findings, *checks.on_bills(cleaned)]

@@ -157,8 +157,8 @@ def _attrition(result: Savings) -> list[Block]:
     if result.design == "opt-in":
         use = result.control_use
         text = (
-            f"Matching chose {counted(int(use['distinct']), 'distinct control')}, with an effective "
-            f"sample size of {use['effective']:,.0f}. None serves more than "
+            f"Matching chose {counted(int(use['distinct']), 'distinct control')}, with an "
+            f"effective sample size of {use['effective']:,.0f}. None serves more than "
             f"{counted(int(use['most_uses']), 'participant')}."
         )
         blocks.append(Text(text))
@@ -253,7 +253,7 @@ def _comparison(result: Savings) -> list[Block]:
     note = (
         "L1 is the median L1 distance between the groups' baselines, and the gap their mean "
         f"difference in {result.unit} a day. Savings are those of the participants kept; SATT adds "
-        f"the others by extrapolation. Very large pools are thinned to {CANDIDATES_EACH} candidates "
-        "for each participant."
+        f"the others by extrapolation. Very large pools are thinned to {CANDIDATES_EACH} "
+        "candidates for each participant."
     )
     return [Table(result.comparison, columns, note=note)]

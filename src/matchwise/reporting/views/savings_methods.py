@@ -36,7 +36,7 @@ def assumptions(result: Savings) -> list[str]:
 
 
 def methods(result: Savings) -> str:
-    segments = result.analysis.homes.segment_columns
+    segments = result.analysis.homes.stratum_columns
     within = "each enrolment month" + (
         f" and each level of {', '.join(segments)}" if segments else ""
     )
@@ -49,9 +49,9 @@ def methods(result: Savings) -> str:
     )
     return (
         "Bills were cleaned, spread evenly over their days and summed by calendar month. Months "
-        "touched by a bill that spans enrolment were kept out of the baseline, and missing baseline "
-        f"months were predicted from each home's others. {design} Matching precedes the regression "
-        f"{cite('wayland')}, and every model has period effects. "
+        "touched by a bill that spans enrolment were kept out of the baseline, and missing "
+        f"baseline months were predicted from each home's others. {design} Matching precedes "
+        f"the regression {cite('wayland')}, and every model has period effects. "
         f"{_MODELS[result.model]} Rows were weighted by billed days, and controls further so that "
         "both groups weigh the same in every month. Cohorts and months were combined by active "
         "participant-days, with errors clustered by home throughout."
