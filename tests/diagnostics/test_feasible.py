@@ -29,7 +29,7 @@ def test_model_dependence_agrees_with_matching_frontier(lalonde, ten, name, expe
     assert (found.estimate, found.dependence) == pytest.approx(expected)
 
 
-def test_model_dependence_is_zero_when_the_model_is_right():
+def test_a_right_model_survives_splits_on_other_covariates():
     data = study().with_columns(site=pl.int_range(400) % 3, rare=pl.int_range(400) == 0)
     data = data.with_columns(y=2 * pl.col("treat") + pl.col("site") ** 2 + pl.col("a"))
     data = data.with_columns(pl.col("b") * 1e-80)
@@ -38,6 +38,7 @@ def test_model_dependence_is_zero_when_the_model_is_right():
     # Splitting on a number leaves it out of each part's regression; a rare trait cannot split.
     assert list(found.splits.values())[1:] == pytest.approx([2, 2])
     assert abs(found.splits["a"] - 2) > 1e-3
+    assert "effect on y is 2.000" in repr(found)
 
 
 def test_the_parts_by_hand():

@@ -35,8 +35,7 @@ def frontier(
 
     For example:
 
-        matchwise frontier study.csv --treatment treat --covariates age,income --outcome y
-        matchwise frontier study.csv --treatment treat --covariates age,income --dropped 20
+        matchwise frontier study.csv --treatment treat --covariates age,income
 
     Parameters
     ----------

@@ -23,7 +23,7 @@ from matchwise.methods.binning import Closed
 from matchwise.methods.design import Design, Estimand
 from matchwise.methods.match import match_sample
 from matchwise.methods.unmatched import Unmatched
-from matchwise.options import require_choice, require_count, require_flag
+from matchwise.options import require_choice, require_count, require_flag, require_number
 from matchwise.tables.frames import Frame, like, listing
 from matchwise.tables.sample import Sample, read_sample
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_SUBGROUPS = 1_000
+MOST_DRAWS = 100_000
 _GROUPS = {"treated": True, "control": False}
 
 
@@ -174,6 +175,7 @@ def balance(
     """
     require_flag("interactions", interactions)
     require_count("bootstrap", bootstrap, 0)
+    require_number("bootstrap", bootstrap, 0, MOST_DRAWS)
     for_tables = {
         "treatment": treatment, "covariates": covariates, "weights": weights, "treated": treated,
         "sampling_weights": sampling_weights, "estimand": estimand, "missing": missing,

@@ -68,20 +68,21 @@ def differences(variable: Variable, weightings: Sequence[Weighting]) -> list[Dif
     for weighting in weightings:
         (mean_1, variance_1), (mean_0, variance_0) = map(scaled.moments, weighting.arms)
         size = abs(mean_1) + abs(mean_0) + np.sqrt(np.nan_to_num(np.fmax(variance_1, variance_0)))
-        gap = np.where(abs(mean_1 - mean_0) <= scaled.rounding * size, 0, mean_1 - mean_0)
+        gap: Floats = np.where(abs(mean_1 - mean_0) <= scaled.rounding * size, 0, mean_1 - mean_0)
         if (links := weighting.links) is None:
             p_value = _welch(gap, variance_1, variance_0, weighting)
         else:
             squares = (scaled.mean_squared_gap(links) - gap**2).clip(0) * links.targets
             p_value = paired_p_value(gap, squares, links.targets)
-        largest = average = abs(gap)
+        largest = average = np.abs(gap)
         if steps is not None:
             between = abs(np.cumsum(weighting.contrast[steps[0]])[steps[1]]).round(12)
             largest, average = between.max(keepdims=True), between.mean(keepdims=True)
         with np.errstate(divide="ignore", invalid="ignore"):
             ratio = np.where(variance_0 > 0, variance_1 / variance_0, np.nan)
-        means = (scaled.origin + scaled.width * mean for mean in (mean_1, mean_0))
-        found.append(Difference(*means, gap * scaled.width, ratio, p_value, largest, average))
+        mean_1, mean_0 = (scaled.origin + scaled.width * mean for mean in (mean_1, mean_0))
+        gap = gap * scaled.width
+        found.append(Difference(mean_1, mean_0, gap, ratio, p_value, largest, average))
     return found
 
 

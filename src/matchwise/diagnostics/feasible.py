@@ -10,8 +10,7 @@ from matchwise.diagnostics.l1 import Histogram
 from matchwise.diagnostics.pruning import match_distances
 from matchwise.diagnostics.weighting import unmatched
 from matchwise.distances.choice import Metric
-from matchwise.methods.design import Design
-from matchwise.methods.matches import Matches
+from matchwise.methods.design import Design, Estimand
 from matchwise.methods.replacement import match_with_replacement
 from matchwise.methods.space import Space, lay_out
 from matchwise.options import require_choice, require_number
@@ -23,6 +22,7 @@ SPLITS = {
     "l1": "their cell of the L1 histogram holds no unit of the other group",
     "unchosen": "they are the nearest neighbour of no unit of the other group",
 }
+_REVERSED: dict[str, Estimand] = {"ATT": "ATC", "ATC": "ATT", "ATE": "ATE"}
 
 
 def default_split(design: Design) -> Split:
@@ -48,16 +48,14 @@ def well_matched(design: Design, split: Split) -> Bools:
     if split == "l1":
         return matched & _shares_cell(design)
     if split == "unchosen":
-        choosers = {"ATT": "ATC", "ATC": "ATT", "ATE": "ATE"}[design.target]
-        chosen = match_with_replacement(_mahalanobis_space(design), choosers, 1)  # type: ignore[arg-type]
+        chosen = match_with_replacement(_mahalanobis_space(design), _REVERSED[design.target], 1)
         return matched & (chosen.use_counts > 0)
     return matched
 
 
 def _within(design: Design, limit: float) -> Bools:
     """By the design's own distance; strata have none, so theirs is Mahalanobis."""
-    space: Space | None = design.space
-    matches: Matches = design.matches
+    space, matches = design.space, design.matches
     if space is None or design.structure == "strata":
         space = _mahalanobis_space(design)
         matches = match_with_replacement(space, design.target, 1)
@@ -68,7 +66,7 @@ def _shares_cell(design: Design) -> Bools:
     sample = design.sample
     cells = Histogram(sample, unmatched(sample), seed=design.seed).cells
     counts = np.bincount(2 * cells + sample.treated, minlength=2 * cells.max() + 2)
-    shared: Bools = counts.reshape(-1, 2).all(axis=1)[cells]
+    shared: Bools = counts[2 * cells + ~sample.treated] > 0
     return shared
 
 

@@ -50,7 +50,7 @@ class Pruned(Method):
 
     @property
     def description(self) -> str:
-        return f"the {METRICS[self.metric]} frontier with {self.dropped:,} units dropped"
+        return f"the {METRICS[self.metric]} frontier, with {self.dropped:,} dropped"
 
     def apply(self, sample: Sample, target: Estimand, seed: int) -> Design:
         return self.on(self.curve(sample, target, seed))

@@ -26,7 +26,7 @@ def for_targets(matches: Matches, inside: Bools) -> Matches:
     group = np.where(matches.group < 0, -1, 2 * matches.group + inside)
     exists = np.bincount(group[group >= 0], minlength=2 * matches.group_count) > 0
     source = np.repeat(2 * matches.source + 1, 2)
-    donor = (2 * matches.donor[:, None] + [0, 1]).ravel()
+    donor = np.column_stack([2 * matches.donor, 2 * matches.donor + 1]).ravel()
     kept = exists[source] & exists[donor]
     distance = np.repeat(matches.distance, 2)[kept]
     return Matches(group, source[kept], donor[kept], distance, matches.sampling_weights)

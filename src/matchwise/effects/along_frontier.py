@@ -1,6 +1,5 @@
 """The effect at points along a frontier."""
 
-import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from matchwise.diagnostics.frontier import Frontier
 from matchwise.display import Displayable, draw
 from matchwise.effects.correction import BiasCorrection
 from matchwise.effects.estimate import estimate
-from matchwise.effects.model_dependence import NO_DEPENDENCE, model_dependence
+from matchwise.effects.model_dependence import model_dependence
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.options import require_count
@@ -83,11 +82,11 @@ def frontier_effects(
         with listening(None):
             design = frontier.design(dropped)
             effect = estimate(design, outcome, bias_correction=bias_correction, level=level)
-            dependence = model_dependence(design, outcome).dependence
+            model = model_dependence(design, outcome)
         rows.append(
-            (effect.estimand, effect.estimate, effect.std_error, *effect.interval, dependence)
+            (effect.estimand, effect.estimate, effect.std_error, *effect.interval, model.dependence)
         )
-        for finding in (*effect.findings, *([NO_DEPENDENCE] * math.isnan(dependence))):
+        for finding in (*effect.findings, *model.findings):
             remarks.setdefault(finding.code, (finding, []))[1].append(dropped)
         advance(len(rows) / len(curve))
     columns = ["estimand", "estimate", "std_error", "lower", "upper", "model_dependence"]

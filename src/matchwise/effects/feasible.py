@@ -15,7 +15,7 @@ from matchwise.effects.contrast import Contrast, effective_count
 from matchwise.effects.effect import Effect
 from matchwise.effects.estimate import checked_plan, effect_table
 from matchwise.effects.inference import critical_value, two_sided
-from matchwise.effects.model_dependence import NO_DEPENDENCE, dependence_of
+from matchwise.effects.model_dependence import ModelDependence, dependence_of
 from matchwise.effects.outcome import read_outcome
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
@@ -66,7 +66,7 @@ class FeasibleSplit(Displayable):
 class _Part:
     effect: Effect
     contrast: Contrast
-    dependence: float
+    model: ModelDependence
 
 
 def feasible_split(
@@ -113,7 +113,7 @@ def feasible_split(
     shares /= shares.sum()
     whole = _combined(design, parts, shares)
     effects = [*(part.effect for part in parts), whole]
-    dependences = [part.dependence for part in parts]
+    dependences = [part.model.dependence for part in parts]
     table = effect_table(effects).drop("outcome", "p_holm")
     table.insert_column(2, pl.Series("share", [*shares, 1.0]))
     table = table.with_columns(
@@ -138,7 +138,7 @@ def _part(design: Design, outcome: str, correction: object, level: float, prefix
     effect = replace(effect, estimand=prefix + design.target)
     if prefix == "NFS":
         effect = replace(effect, inference="robust, if the extrapolating model holds", tables={})
-    return _Part(effect, contrast, dependence_of(design, values).dependence)
+    return _Part(effect, contrast, dependence_of(design, values))
 
 
 def _rest(design: Design, outcome: str, feasible: Bools) -> Design | None:
@@ -208,7 +208,7 @@ def _findings(parts: list[_Part], shares: Floats, why: str) -> list[Finding]:
     findings = [
         replace(finding, message=f"{part.effect.estimand}: {finding.message}")
         for part in parts
-        for finding in (*part.effect.findings, *[NO_DEPENDENCE] * math.isnan(part.dependence))
+        for finding in (*part.effect.findings, *part.model.findings)
         if part is parts[0] or finding.code not in _ABOUT_MATCHES
     ]
     if len(parts) == 1:

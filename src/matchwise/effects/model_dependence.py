@@ -8,6 +8,7 @@ import numpy as np
 
 from matchwise import memory
 from matchwise.arrays import Bools, Floats
+from matchwise.display import Displayable
 from matchwise.distances.embedding import standardized, whitening
 from matchwise.effects.outcome import Outcome, read_outcome
 from matchwise.errors import MatchwiseError
@@ -15,7 +16,7 @@ from matchwise.findings import Finding
 from matchwise.methods.design import Design
 from matchwise.tables.covariates import Variable
 
-NO_DEPENDENCE = Finding(
+_NO_DEPENDENCE = Finding(
     "no_model_dependence",
     "Model dependence is unknown, because no covariate splits the sample into parts that each "
     "allow a regression.",
@@ -25,8 +26,8 @@ NO_DEPENDENCE = Finding(
 _ROUNDING = 1e-10
 
 
-@dataclass(frozen=True)
-class ModelDependence:
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelDependence(Displayable):
     """Sensitivity to the model, in the outcome's units. It is not a standard error.
 
     Parameters
@@ -40,9 +41,11 @@ class ModelDependence:
         The root mean square of their gaps from ``estimate``; NaN if there are none.
     """
 
+    outcome: str
     estimate: float
     dependence: float
     splits: Mapping[str, float]
+    findings: tuple[Finding, ...]
 
 
 def model_dependence(design: Design, outcome: str) -> ModelDependence:
@@ -73,7 +76,11 @@ def dependence_of(design: Design, outcome: Outcome) -> ModelDependence:
         "Measuring model dependence",
         "Use fewer covariates.",
     )
-    columns = [treated * 1.0, outcome.values[rows], *(c[rows] for c in sample.covariates.columns)]
+    columns = [
+        treated.astype(float),
+        outcome.values[rows],
+        *(c[rows] for c in sample.covariates.columns),
+    ]
     scaling = standardized(columns)
     points, unit = scaling.points(), outcome.unit * scaling.spread[1] / scaling.spread[0]
     base = unit * _coefficient(points, weights)
@@ -92,7 +99,8 @@ def dependence_of(design: Design, outcome: Outcome) -> ModelDependence:
             splits[variable.name] = float(estimate / weights.sum())
     gaps = [estimate - base for estimate in splits.values()]
     dependence = math.hypot(*gaps) / math.sqrt(len(gaps)) if gaps else math.nan
-    return ModelDependence(float(base), dependence, splits)
+    findings = () if splits else (_NO_DEPENDENCE,)
+    return ModelDependence(outcome.name, float(base), dependence, splits, findings)
 
 
 def _parts(variable: Variable, values: Floats, weights: Floats) -> Iterator[Bools]:

@@ -79,9 +79,9 @@ def suits_overall_measures(sample: Sample) -> bool:
 
 
 def _summary(table: pl.DataFrame, stages: list[str]) -> str:
-    gaps = {stage: table.filter(stage=stage)["smd"].abs() for stage in stages}
+    gaps = {stage: table.filter(stage=stage)["smd"].abs().to_numpy() for stage in stages}
     last = gaps[stages[-1]]
-    worst = f"{last.max():.3f} ({table['covariate'][last.arg_max() or 0]})"
+    worst = f"{last.max():.3f} ({table['covariate'][int(last.argmax())]})"
     if len(stages) > 1:
         worst = f"{gaps['before'].max():.3f} before matching and {worst} after"
     return (

@@ -5,7 +5,7 @@ from matchwise.diagnostics.candidates import USUAL
 from matchwise.diagnostics.compare import Comparison
 from matchwise.reporting.blocks import Block, Column, Headline, Plot, Section, Table, Text, View
 from matchwise.reporting.views import balance as balance_views
-from matchwise.reporting.views.design import ASSUMPTIONS, as_call, summary
+from matchwise.reporting.views.design import ASSUMPTIONS, summary
 from matchwise.tables.frames import to_polars
 
 _COLUMNS: dict[str, Column | str] = {
@@ -70,7 +70,7 @@ def view(comparison: Comparison) -> View:
             "estimand": best.target,
             "threshold": comparison.rule.threshold,
             "min_kept": comparison.rule.min_kept,
-            "best": as_call(best.method),
+            "best": best.method,
             "seed": best.seed,
         },
         inputs={"data": best.sample.data},
@@ -103,6 +103,6 @@ def _recommendation(comparison: Comparison) -> str:
 
 def _how_to_use(comparison: Comparison) -> list[Block]:
     name = comparison.best_name
-    if name not in USUAL or as_call(USUAL[name]) != as_call(comparison.best.method):
+    if USUAL.get(name) is not comparison.best.method:
         return []
     return [Text(f"It is .best in Python, and {FLAGS[name]} for matchwise match.")]

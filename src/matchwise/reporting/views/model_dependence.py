@@ -1,0 +1,25 @@
+"""How far a regression's estimate moves with its specification."""
+
+import polars as pl
+
+from matchwise.effects.model_dependence import ModelDependence
+from matchwise.reporting.blocks import Headline, Table, View
+from matchwise.reporting.citations import cite
+from matchwise.reporting.numbers import number
+
+
+def view(found: ModelDependence) -> View:
+    schema = {"covariate": pl.String, "estimate": pl.Float64}
+    table = pl.DataFrame(list(found.splits.items()), schema, orient="row")
+    headline = (
+        f"The regression's effect on {found.outcome} is {number(found.estimate)}, with a model "
+        f"dependence of {number(found.dependence)}."
+    )
+    columns = {"covariate": "Split on", "estimate": "Effect"}
+    return View(
+        title="Model dependence",
+        blocks=[Headline(headline), *[Table(table, columns)] * bool(found.splits)],
+        findings=found.findings,
+        methods=f"The regression was refitted within splits on each covariate {cite('athey2015')}.",
+        tables={"splits": lambda: table},
+    )
