@@ -20,7 +20,7 @@ def by_brute_force(table, wanted, capacity, closest_first, slack):
             if np.isinf(gaps.min()):
                 del waiting[: len(choosing)]
                 continue
-            tied = np.argwhere(gaps.T <= gaps.min() + slack)
+            tied = np.argwhere((gaps <= gaps.min() + slack).T)
             unit, query = tied[0, 0], waiting.pop(tied[0, 1])
             ties += len(tied) > 1
             matches[query].append(unit)

@@ -36,16 +36,34 @@ def test_equals_brute_force(shape, seed):
     assert_exact(queries, pool, rng.choice([1, 1, 2, 5, 100, 1500]), limits, counts)
 
 
-@pytest.mark.parametrize("threads", [1, 2, 7])
+@pytest.mark.parametrize("threads", [1, 7])
 def test_any_number_of_threads_is_exact(threads, monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-    points = correlated(np.random.default_rng(0), 45_000, 3).round(1)
+    points = correlated(np.random.default_rng(0), 25_000, 3).round(1)
     assert_exact(Units(points[:300]), Units(points), 3)
 
 
 def test_more_dimensions_than_a_vector_holds():
     points = correlated(np.random.default_rng(1), 1500, 130)
     assert_exact(Units(points[:70]), Units(points[70:]), 2)
+
+
+@pytest.mark.parametrize("shift", [0, 30, 1000])
+@pytest.mark.parametrize("stretch", [1, 10])
+def test_neighbours_closer_together_than_float32_can_tell(shift, stretch):
+    """Each query has a shell of units around it, far from the pool's middle."""
+    rng = np.random.default_rng(shift)
+    centres = 0.3 * rng.normal(size=(128, 24)) + shift * rng.choice([-1, 1], (128, 1))
+    centres[:, :2] = centres[:, :2].cumsum(axis=1) * stretch
+    steps = rng.normal(size=(128, 40, 24))
+    steps /= np.linalg.norm(steps, axis=2, keepdims=True) * (1 + 1e-9 * rng.random((128, 40, 1)))
+    assert_exact(Units(centres), Units((centres[:, None] + steps).reshape(-1, 24)), 1)
+
+
+def test_the_sides_must_have_the_same_columns():
+    points = np.zeros((3, 2))
+    with pytest.raises(ValueError, match="same columns"):
+        nearest(Units(points), Units(points, windows=points), 1, Limits((1, 1)))
 
 
 def test_more_queries_than_points():

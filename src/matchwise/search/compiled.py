@@ -27,6 +27,10 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _thread = threading.local()
 
+# In a kernel, this makes a constant or a narrow integer 64 bits wide, so that the subroutine it
+# is passed to is compiled only once.
+integer = cast(Callable[[Any], int], np.int64)
+
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` at its first call, and keep the code on disk. It releases the GIL."""

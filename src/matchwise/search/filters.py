@@ -1,4 +1,4 @@
-"""Float32 tests that rule out a box or a leaf for many queries at once."""
+"""Float32 tests that rule out many units, or a box for many queries, at once."""
 
 from typing import Any
 
@@ -58,6 +58,31 @@ def reaching_box(
             code = load_wide(probes, j * PACKET)
             reaching &= ~(at_most(greatest, code) & at_most(code, least))
     return reaching & active
+
+
+@subroutine
+def perhaps_allowed(
+    probes: Singles,
+    lane: int,
+    blocks: Singles,
+    offset: int,
+    length: int,
+    dimensions: int,
+    windows: int,
+    columns: int,
+) -> int:
+    """A leaf's units, less those that a lane's windows or codes to avoid certainly forbid."""
+    allowed = -1
+    for j in range(dimensions, columns):
+        values = load_wide(blocks, offset + j * length)
+        if j < dimensions + windows:
+            low = (columns + j - dimensions) * PACKET + lane
+            allowed &= at_most(probes[low], values)
+            allowed &= at_most(values, probes[low + windows * PACKET])
+        else:
+            code = probes[j * PACKET + lane]
+            allowed &= ~(at_most(values, code) & at_most(code, values))
+    return allowed
 
 
 @subroutine

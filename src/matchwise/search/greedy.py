@@ -42,7 +42,7 @@ class _Ledger(NamedTuple):
 
     tally: Ints
     query: Ints
-    index: Ints
+    unit: Ints
     distance: Floats
     made: Ints
     waiting: Bools
@@ -99,7 +99,7 @@ def greedy(
     query = ledger.query[: ledger.tally[_PAIRS]]
     order = stable_order(query)
     starts = np.concatenate([[0], np.bincount(query, minlength=len(queries)).cumsum()])
-    return Neighbors(starts, ledger.index[order], ledger.distance[order]), int(ledger.tally[_TIES])
+    return Neighbors(starts, ledger.unit[order], ledger.distance[order]), int(ledger.tally[_TIES])
 
 
 def _distinct(units: Units, groups: Groups) -> Units:
@@ -111,7 +111,7 @@ def _new_ledger(waiting: Bools, pool: int, most: int, *, repeats: bool) -> _Ledg
     return _Ledger(
         tally=np.zeros(4, np.int64),
         query=np.empty(most, np.int64),
-        index=np.empty(most, np.int64),
+        unit=np.empty(most, np.int64),
         distance=np.empty(most),
         made=np.zeros(2 << most.bit_length() if repeats else 1, np.int64),
         waiting=waiting,
@@ -203,7 +203,7 @@ def _pair_up(
         if best >= 0:
             unit = chain[height - 2 if height % 2 else height - 1]
             pair = tally[_PAIRS]
-            ledger.query[pair], ledger.index[pair] = query, unit
+            ledger.query[pair], ledger.unit[pair] = query, unit
             ledger.distance[pair] = ledger.gaps[height - 1]
             tally[_PAIRS] += 1
             tally[_TIES] += tied or ledger.tied[height - 1]

@@ -6,17 +6,11 @@ import numpy as np
 
 from matchwise.arrays import Floats, Ints
 from matchwise.search.compiled import aligned, frozen
-from matchwise.search.lanes import (
-    WIDE,
-)
+from matchwise.search.lanes import WIDE
 from matchwise.search.problem import Limits, Units
 from matchwise.search.sketch import Singles, Sketch
-from matchwise.search.tree import (
-    DEPTH,
-    Places,
-    Tree,
-    build,
-)
+from matchwise.search.splitting import DEPTH, Places
+from matchwise.search.tree import Tree, build
 
 PACKET = WIDE
 _MOST_CANDIDATES = 2**21
@@ -75,7 +69,7 @@ class Packet(NamedTuple):
 def prepare(queries: Sketch, pool: Sketch, limits: Limits) -> Search:
     """Build the pool's tree, and lay out the queries for it."""
     asked, offered = _exact(queries.units), _exact(pool.units)
-    widths = np.array(limits.widths[: offered.windows.shape[1]], np.float64)
+    widths = np.array([limits.widths[j] for j in range(offered.windows.shape[1])], np.float64)
     roots, strata = np.zeros(len(queries.units), np.int64), 1
     if queries.units.strata is not None and pool.units.strata is not None:
         roots = queries.units.strata.astype(np.int64)

@@ -7,13 +7,13 @@ import numpy as np
 
 from matchwise.arrays import Floats, Ints
 from matchwise.memory import available
-from matchwise.search.compiled import frozen, in_parallel, lean_kernel, spans, thread_count
+from matchwise.search.compiled import frozen, in_parallel, integer, lean_kernel, spans, thread_count
 from matchwise.search.decide import measure
 from matchwise.search.layout import PACKET, Packet, Search, new_packet, prepare
 from matchwise.search.problem import Limits, Neighbors, Units
 from matchwise.search.ranks import stable_order
 from matchwise.search.sketch import sketch
-from matchwise.search.tree import START
+from matchwise.search.splitting import START
 from matchwise.search.walk import find_homes, walk
 
 _BYTES_PER_PAIR = 16
@@ -129,9 +129,9 @@ def _answer(
 
     Returns the queries answered, the pairs written, and whether the packet needs more room.
     """
-    done = filled = np.int64(0)
+    done = filled = integer(0)
     while done < len(asking) and filled + packet.found.size <= len(index):
-        lanes = np.int64(1)
+        lanes = integer(1)
         while (
             lanes < len(packet.sizes)
             and done + lanes < len(asking)

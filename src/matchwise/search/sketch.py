@@ -39,6 +39,9 @@ class Sketch:
 
 def sketch(queries: Units, pool: Units) -> tuple[Sketch, Sketch]:
     """Center both sides on the pool, turn them to its principal axes if that helps, and round."""
+    # Kernels check no bounds, so a mismatch must not reach them.
+    if _columns(queries) != _columns(pool):
+        raise ValueError("The two sides of a search must have the same columns.")
     dimensions = pool.points.shape[1]
     step = -(-len(pool) // _SAMPLE)
     sample = pool.points[::step]
@@ -75,8 +78,13 @@ def sketch(queries: Units, pool: Units) -> tuple[Sketch, Sketch]:
     return sketches[0], sketches[1]
 
 
+def _columns(units: Units) -> list[tuple[int, ...] | None]:
+    parts = units.points, units.strata, units.windows, units.avoid
+    return [None if part is None else part.shape[1:] for part in parts]
+
+
 def _middle(sample: Floats) -> Floats:
-    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)
 
 
 def _round_windows(values: Floats, center: Floats) -> Singles:

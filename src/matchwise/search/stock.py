@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from matchwise.arrays import Bools, Floats, Ints
-from matchwise.search.compiled import lean_kernel, subroutine
+from matchwise.search.compiled import integer, lean_kernel, subroutine
 from matchwise.search.decide import measure
 from matchwise.search.duplicates import Groups
 from matchwise.search.layout import Packet, Search, new_packet
 from matchwise.search.neighbors import answer
-from matchwise.search.tree import Places, locate, remove
+from matchwise.search.splitting import Places
+from matchwise.search.tree import locate, remove
 from matchwise.search.walk import find_homes, walk
 
 
@@ -21,7 +22,7 @@ class Shortlists(NamedTuple):
     starts: Ints
     stops: Ints
     horizons: Floats
-    index: Ints
+    groups: Ints
     distance: Floats
     filled: Ints
 
@@ -85,7 +86,7 @@ def shortlist(stock: Stock, askers: Ints, length: int, least: int) -> Stock:
 
     Searching for many askers at once is several times faster than one by one.
     """
-    starts, stops, horizons, index, distance, filled = stock.lists
+    starts, stops, horizons, listed, distance, filled = stock.lists
     owner, place = _entries_left(stock, askers)
     left, horizon = np.bincount(owner, minlength=len(askers)), horizons[askers]
     stale = (left < least) & (horizon < np.inf)
@@ -102,8 +103,8 @@ def shortlist(stock: Stock, askers: Ints, length: int, least: int) -> Stock:
 
     filled[0] = len(place) + len(found.index)
     room = filled[0] + 8 * len(askers) + 10_000 + len(stock.heads)
-    lists = stock.lists._replace(index=np.empty(room, np.int64), distance=np.empty(room))
-    np.concatenate([index[place], found.index], out=lists.index[: filled[0]])
+    lists = stock.lists._replace(groups=np.empty(room, np.int64), distance=np.empty(room))
+    np.concatenate([listed[place], found.index], out=lists.groups[: filled[0]])
     np.concatenate([distance[place], found.distance], out=lists.distance[: filled[0]])
     return stock._replace(lists=lists)
 
@@ -114,7 +115,7 @@ def favorites(stock: Stock, askers: Ints) -> tuple[Ints, Floats]:
     Likely are first choices, and the whole list of an asker whose first choice is contested.
     """
     owner, place = _entries_left(stock, askers)
-    groups = stock.lists.index[place]
+    groups = stock.lists.groups[place]
     is_first = np.diff(owner, prepend=-1) > 0
     wanted = np.bincount(groups[is_first], minlength=len(stock.heads))
     contested = np.zeros(len(askers), bool)
@@ -127,11 +128,11 @@ def favorites(stock: Stock, askers: Ints) -> tuple[Ints, Floats]:
 
 def _entries_left(stock: Stock, askers: Ints) -> tuple[Ints, Ints]:
     """Each entry of the askers' lists whose group is not used up: whose it is, and its place."""
-    starts, stops, horizons, index, _, _ = stock.lists
+    starts, stops, horizons, listed, _, _ = stock.lists
     sizes = np.where(horizons[askers] < 0, 0, stops[askers] - starts[askers])
     owner = np.arange(len(askers)).repeat(sizes)
     place = np.arange(len(owner)) + (starts[askers] - sizes.cumsum() + sizes)[owner]
-    left = stock.heads[index[place]] >= 0
+    left = stock.heads[listed[place]] >= 0
     return owner[left], place[left]
 
 
@@ -168,11 +169,11 @@ def use(stock: Stock, unit: int) -> None:
 @subroutine
 def slot_of(table: Ints, key: int) -> int:
     """Where a positive key is in an open-addressed set, or the empty slot where it would go."""
-    slot = np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(24))
+    slot = integer((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(24))
     slot &= len(table) - 1
     while table[slot] and table[slot] != key:
         slot = (slot + 1) & (len(table) - 1)
-    return slot  # type: ignore[return-value]
+    return slot
 
 
 @subroutine
@@ -182,15 +183,15 @@ def choose(
     """The lowest of the nearest units left, or -1; its distance; whether another tied with it; and
     how many searches that took. Unit ``u`` is skipped if ``key + u * stride`` is in ``barred``."""
     search, lists = stock.search, stock.lists
-    index, distance, horizon = lists.index, lists.distance, lists.horizons[asker]
+    listed, distance, horizon = lists.groups, lists.distance, lists.horizons[asker]
     start, stop = lists.starts[asker], lists.stops[asker] if horizon >= 0 else 0
-    searches = np.int64(0)
+    searches = integer(0)
     while True:
         best, tied, least, gap = -1, 0, np.inf, np.inf
         for i in range(start, stop):
             if distance[i] > least + search.slack:
                 break
-            unit, enough = np.int64(stock.heads[index[i]]), tied + 2
+            unit, enough = integer(stock.heads[listed[i]]), tied + 2
             while unit >= 0 and tied < enough:
                 if not barred[slot_of(barred, key + unit * stride)]:
                     tied, least = tied + 1, min(least, distance[i])
@@ -201,13 +202,13 @@ def choose(
             return best, gap, tied > 1, searches
 
         searches += 1
-        k, start, lane = np.int64(1) << (2 * searches), lists.filled[0], np.int64(0)
+        k, start, lane = integer(1) << (2 * searches), lists.filled[0], integer(0)
         stock.asking[0] = asker
         find_homes(search, stock.asking)
         walk(search, stock.packet, stock.asking, lane, lane + 1, k)
-        stop = measure(search, stock.packet, asker, lane, k, index, distance, start)
+        stop = measure(search, stock.packet, asker, lane, k, listed, distance, start)
         horizon = distance[start + k - 1] if stop - start >= k else np.inf
         # The answer is kept as long as that leaves room for the longest possible one.
-        if stop + len(stock.heads) <= len(index):
+        if stop + len(stock.heads) <= len(listed):
             lists.starts[asker], lists.stops[asker], lists.horizons[asker] = start, stop, horizon
             lists.filled[0] = stop

@@ -3,48 +3,32 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from matchwise.arrays import Floats, Ints
-from matchwise.search.compiled import (
-    aligned,
-    in_parallel,
-    lean_kernel,
-    spans,
-    subroutine,
-    thread_count,
-)
+from matchwise.search.compiled import aligned, in_parallel, lean_kernel, spans, subroutine
 from matchwise.search.lanes import (
     NARROW,
     WIDE,
     add_product,
-    at_most,
-    claim,
     first_bits,
     greater,
     lesser,
     load_narrow,
-    load_wide,
-    lowest_bit,
-    minus,
     narrow,
-    plus,
     store,
-    without_lowest,
 )
-from matchwise.search.problem import Units
-from matchwise.search.ranks import kth_smallest, stable_order
 from matchwise.search.sketch import Singles, Sketch
-
-Places = NDArray[np.int32]
-
-# The columns of `Tree.nodes`. A node holds `order[START:STOP]`. Its children are CHILD and
-# CHILD + 1, and a leaf's CHILD is 0. A root's PARENT is -1.
-START, STOP, CHILD, AXIS, PARENT, DEPTH = range(6)
-
-LEAF = WIDE
-_EVEN = 8 * LEAF  # Nodes up to this size are split by count, to fill their leaves.
-_WORTH_A_THREAD = 8_000
+from matchwise.search.splitting import AXIS as AXIS
+from matchwise.search.splitting import (
+    CHILD,
+    LEAF,
+    PARENT,
+    START,
+    STOP,
+    WORTH_A_THREAD,
+    Places,
+    grow,
+)
 
 
 class Tree(NamedTuple):
@@ -65,67 +49,9 @@ class Tree(NamedTuple):
 
 
 def build(pool: Sketch, widths: Floats, strata: int) -> Tree:
-    rows = pool.rows
-    size, columns = rows.shape
-    dimensions = pool.units.points.shape[1]
-    # Only the part that gets used is ever backed by memory.
-    nodes = np.empty((strata + 2 * size, 6), np.int32)
-    cuts = np.empty(len(nodes), np.float32)
-    order = _plant_roots(pool.units, nodes[:strata])
-    used = np.array([strata])
-    spare = np.empty(size, np.int32)
-
-    def split(tops: Ints, largest: int) -> None:
-        sums = np.empty((2, columns + NARROW), np.float32)
-        keys, stack = np.empty(_EVEN + WIDE, np.float32), np.empty(64, np.int64)
-        _split(
-            rows,
-            dimensions,
-            widths,
-            order,
-            spare,
-            nodes,
-            cuts,
-            used,
-            tops,
-            largest,
-            sums,
-            keys,
-            stack,
-        )
-
-    def split_all(largest: int) -> None:
-        sizes = nodes[: used[0], STOP] - nodes[: used[0], START]
-        tops = np.flatnonzero((nodes[: used[0], CHILD] == 0) & (sizes > largest))
-        tops = tops[np.argsort(-sizes[tops])]
-        tasks = min(len(tops), 16 * thread_count(), 1 + size // _WORTH_A_THREAD)
-        in_parallel(lambda task: split(tops[task::tasks].copy(), largest), range(tasks))
-
-    # Each pass leaves enough subtrees to keep more threads busy in the next.
-    for share in (0.7, 0.25 / thread_count()):
-        if size > 2 * _WORTH_A_THREAD:
-            split_all(int(share * size))
-    split_all(LEAF)
-    nodes, cuts = nodes[: used[0]].copy(), cuts[: used[0]].copy()
-    return _lay_out(rows, dimensions, nodes, cuts, order)
-
-
-def _plant_roots(units: Units, roots: Places) -> Places:
-    roots[:] = 0
-    roots[:, PARENT] = -1
-    if units.strata is None:
-        roots[0, STOP] = len(units)
-        return np.arange(len(units), dtype=np.int32)
-    roots[:, STOP] = np.bincount(units.strata, minlength=len(roots)).cumsum()
-    roots[1:, START] = roots[:-1, STOP]
-    return stable_order(units.strata).astype(np.int32)
-
-
-def _lay_out(rows: Singles, dimensions: int, nodes: Places, cuts: Singles, order: Places) -> Tree:
-    columns = rows.shape[1]
-    leaves = np.flatnonzero(nodes[:, CHILD] == 0)
-    leaves = leaves[np.argsort(nodes[leaves, START])]
-    sizes = nodes[leaves, STOP] - nodes[leaves, START]
+    rows, dimensions, columns = pool.rows, pool.units.points.shape[1], pool.rows.shape[1]
+    nodes, cuts, order = grow(pool, widths, strata)
+    leaves, sizes = _leaves(nodes)
     room = ((sizes + NARROW - 1) & -NARROW) * np.int64(columns + 1)
     offsets, live = np.zeros((2, len(nodes)), np.int64)
     offsets[leaves] = room.cumsum() - room
@@ -135,148 +61,16 @@ def _lay_out(rows: Singles, dimensions: int, nodes: Places, cuts: Singles, order
     def fill(part: slice) -> None:
         _fill_leaves(tree, rows, dimensions, leaves[part], np.empty((2, NARROW), np.float32))
 
-    in_parallel(fill, spans(len(leaves), _WORTH_A_THREAD // LEAF))
+    in_parallel(fill, spans(len(leaves), WORTH_A_THREAD // LEAF))
     _fit_branches(nodes, boxes)
     return tree
 
 
-@lean_kernel
-def _split(
-    rows: Singles,
-    dimensions: int,
-    widths: Floats,
-    order: Places,
-    spare: Places,
-    nodes: Places,
-    cuts: Singles,
-    used: Ints,
-    tops: Ints,
-    largest: int,
-    sums: Singles,
-    keys: Singles,
-    stack: Ints,
-) -> None:
-    """Split the nodes ``tops`` and their descendants until none has over ``largest`` units."""
-    for top in range(len(tops)):
-        stack[0], height = tops[top], 1
-        while height:
-            height -= 1
-            node = stack[height]
-            start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
-            size = stop - start
-            if size <= largest:
-                continue
-            step = size >> (5 if size < 4096 else 8)
-            axis, cut = _widest(rows, dimensions, widths, order, start, stop, step, sums)
-            if axis < 0:
-                axis, cut = _widest(
-                    rows, dimensions, widths, order, start, stop, step // step, sums
-                )
-            middle = start
-            if axis >= 0:
-                if size <= _EVEN:
-                    cut = _even_cut(rows, order, start, size, axis, keys)
-                middle = _partition(rows, order, spare, start, stop, axis, cut, keys)
-            if middle in (start, stop):  # The rows are alike, so any halves will do.
-                axis, middle = 0, start + (size + LEAF) // (2 * LEAF) * LEAF
-            child = claim(used, 2)
-            nodes[node, CHILD], nodes[node, AXIS], cuts[node] = child, axis, cut
-            for new in range(child, child + 2):
-                nodes[new, START] = start if new == child else middle
-                nodes[new, STOP] = middle if new == child else stop
-                nodes[new, CHILD], nodes[new, PARENT] = 0, node
-                nodes[new, DEPTH] = nodes[node, DEPTH] + 1
-            # The smaller child goes first, which bounds the stack.
-            smaller = 1 if stop - middle < middle - start else 0
-            stack[height], stack[height + 1] = child + 1 - smaller, child + smaller
-            height += 2
-
-
-@subroutine
-def _widest(
-    rows: Singles,
-    dimensions: int,
-    widths: Floats,
-    order: Places,
-    start: int,
-    stop: int,
-    step: int,
-    sums: Singles,
-) -> tuple[int, np.float32]:
-    """The column to split and its mean, judged by every ``step``-th row; -1 if none varies."""
-    columns = rows.shape[1]
-    count = (stop - start + step - 1) // step
-    for first in range(0, dimensions + len(widths), NARROW):
-        origin = load_narrow(rows, order[start] * columns + first)
-        total, squares = narrow(0.0), narrow(0.0)
-        for i in range(count):
-            gap = minus(load_narrow(rows, order[start + i * step] * columns + first), origin)
-            total, squares = plus(total, gap), add_product(squares, gap, gap)
-        store(sums, first, total)
-        store(sums, sums.shape[1] + first, squares)
-    axis, best = -1, 0.0
-    for j in range(dimensions + len(widths)):
-        variance = sums[1, j] / count - (sums[0, j] / count) ** 2
-        if j >= dimensions:
-            # A window goes before any coordinate while the node is several windows wide.
-            excess = variance / (widths[j - dimensions] ** 2 + 1e-60)
-            variance = excess * 1e100 if excess > 1 else 0.0
-        if variance > best:
-            axis, best = j, variance
-    if axis < 0:
-        return axis, np.float32(0)
-    return axis, np.float32(rows[order[start], axis] + sums[0, axis] / count)
-
-
-@subroutine
-def _even_cut(
-    rows: Singles, order: Places, start: int, size: int, axis: int, keys: Singles
-) -> np.float32:
-    """The cut that comes nearest to giving each side whole leaves, without parting equal values."""
-    for i in range(size):
-        keys[i] = rows[order[start + i], axis]
-    leaves = (size + LEAF - 1) // LEAF
-    wanted = size * (leaves // 2) // leaves
-    cut = kth_smallest(keys, start - start, size, wanted)
-    under = through = 0
-    for i in range(size):
-        under += keys[i] < cut
-        through += keys[i] <= cut
-    if through == size or (under > 0 and wanted - under < through - wanted):
-        return np.nextafter(cut, np.float32(-np.inf))  # type: ignore[no-any-return]
-    return cut
-
-
-@subroutine
-def _partition(
-    rows: Singles,
-    order: Places,
-    spare: Places,
-    start: int,
-    stop: int,
-    axis: int,
-    cut: np.float32,
-    keys: Singles,
-) -> int:
-    """Move the rows up to ``cut`` to the front, and return where they end."""
-    left = right = first = start
-    while first < stop:
-        # Gathering apart from moving lets the cache misses overlap.
-        count = min(WIDE, stop - first)
-        for i in range(count):
-            keys[i] = rows[np.uint32(order[np.uint64(first + i)]), np.uint64(axis)]
-        low = at_most(load_wide(keys, 0), cut) & first_bits(count)
-        high = ~low & first_bits(count)
-        while high:
-            spare[np.uint64(right)] = order[np.uint64(first + lowest_bit(high))]
-            high, right = without_lowest(high), right + 1
-        while low:
-            order[np.uint64(left)] = order[np.uint64(first + lowest_bit(low))]
-            low, left = without_lowest(low), left + 1
-        first += WIDE
-    for i in range(right - start):
-        order[np.uint64(left + i)] = spare[np.uint64(start + i)]
-    return left
+def _leaves(nodes: Places) -> tuple[Ints, Places]:
+    """The leaves from left to right, and their sizes."""
+    leaves = np.flatnonzero(nodes[:, CHILD] == 0)
+    leaves = leaves[np.argsort(nodes[leaves, START])]
+    return leaves, nodes[leaves, STOP] - nodes[leaves, START]
 
 
 @subroutine
@@ -338,10 +132,8 @@ def _fit_branches(nodes: Places, boxes: Singles) -> None:
 
 def locate(tree: Tree) -> tuple[Places, Places]:
     """Each unit's leaf, and its bit in that leaf's ``live`` mask."""
-    leaves = np.flatnonzero(tree.nodes[:, CHILD] == 0)
-    leaves = leaves[np.argsort(tree.nodes[leaves, START])]
+    leaves, sizes = _leaves(tree.nodes)
     starts = tree.nodes[leaves, START]
-    sizes = tree.nodes[leaves, STOP] - starts
     leaf, bit = np.empty((2, len(tree.order)), np.int32)
     leaf[tree.order] = leaves.repeat(sizes)
     bit[tree.order] = np.arange(len(bit), dtype=np.int32) - starts.repeat(sizes)

@@ -5,7 +5,7 @@ import numpy as np
 from matchwise.arrays import Ints
 from matchwise.search.compiled import lean_kernel, subroutine
 from matchwise.search.decide import tie_limit
-from matchwise.search.filters import reaching_box, screen_leaf
+from matchwise.search.filters import perhaps_allowed, reaching_box, screen_leaf
 from matchwise.search.lanes import (
     WIDE,
     add_product,
@@ -21,14 +21,8 @@ from matchwise.search.lanes import (
 )
 from matchwise.search.layout import PACKET, Packet, Search
 from matchwise.search.ranks import kth_smallest
-from matchwise.search.tree import (
-    AXIS,
-    CHILD,
-    START,
-    STOP,
-    column_length,
-    safe_half,
-)
+from matchwise.search.splitting import AXIS, CHILD, START, STOP
+from matchwise.search.tree import column_length, safe_half
 
 _UNBOUNDED = 3e38  # Finite, so that the infinitely far box of an empty node is passed over.
 
@@ -114,16 +108,10 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
                 continue
 
             store(leaf, 0, total)
-            for j in range(dimensions, columns):
-                values = load_wide(blocks, offset + j * length)
-                if j < dimensions + windows:
-                    low = (columns + j - dimensions) * PACKET + lane
-                    hits &= at_most(probes[low], values)
-                    hits &= at_most(values, probes[low + windows * PACKET])
-                else:
-                    code = probes[j * PACKET + lane]
-                    hits &= ~(at_most(values, code) & at_most(code, values))
-            size = sizes[lane]
+            hits &= perhaps_allowed(
+                probes, lane, blocks, offset, length, dimensions, windows, columns
+            )
+            size: int = sizes[lane]
             while hits:
                 i = lowest_bit(hits)
                 hits = without_lowest(hits)
