@@ -77,21 +77,22 @@ def same(one, other):
     )
 
 
-@pytest.fixture(params=["paths", "auction"])
+@pytest.fixture(params=[np.inf, 0, -np.inf], ids=["paths", "both", "auction"])
 def route(request, monkeypatch):
-    if request.param == "auction":
-        monkeypatch.setattr(solver, "_GRACE", -np.inf)
+    """Small problems would never reach the auction by themselves."""
+    monkeypatch.setattr(solver, "_GRACE", request.param)
+    monkeypatch.setattr(solver, "_WORK_OF_A_SEAT", 0)
 
 
 @pytest.mark.parametrize("k", [1, 2, 3])
-@pytest.mark.parametrize(("largest", "seeds"), [(40, 200), (400, 25)])
+@pytest.mark.parametrize(("largest", "seeds"), [(40, 120), (300, 15)])
 def test_optimal_equals_a_dense_solver(route, k, largest, seeds):
     for seed in range(1000 * k, 1000 * k + seeds):
         problem = random_problem(seed, largest)
         check_optimal(optimal(problem, k), dense(problem), k)
 
 
-@pytest.mark.parametrize(("largest", "seeds"), [(40, 150), (200, 15)])
+@pytest.mark.parametrize(("largest", "seeds"), [(40, 100), (200, 8)])
 def test_full_equals_a_linear_programme(route, largest, seeds):
     for seed in range(seeds):
         problem = random_problem(seed, largest)

@@ -2,7 +2,7 @@
 
 When many nodes compete, shortest paths grow to span the whole graph. From good prices they stay
 short. Bids are made by seats, one for each match that a node can take. No pair of seats has a
-negative reduced cost, no matched pair has more than the margin, and the margin keeps shrinking.
+negative reduced cost, no matched pair has more than a few margins, and margins keep shrinking.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,8 @@ _SHRINK = 4
 _PATIENCE = 8
 # Once prices are roughly right, a greater rise in margins would only have to be undone.
 _GREATEST_RISE = 8
+# A bid may overlook a partner that is better by this many margins, which saves most searches.
+_OVERSIGHT = 6
 
 
 class Seats(NamedTuple):
@@ -66,10 +68,11 @@ def _hold_round(
     waiting = own[(seats.mate[own] < 0) & (seats.price[own] > seats.floor[own])]
     before = market.price.copy()
     seats.bids[:] = 0
+    # If this grew with the margin, a war could outrun it and never notice a distant free seat.
+    oversight = _OVERSIGHT * margin
     while len(waiting):
         survey(side, market.price)
-        budget = side.work_between_surveys
-        left, margin, patience = _bid(side, market, seats, waiting, margin, patience, budget)
+        left, margin, patience = _bid(side, market, seats, waiting, margin, patience, oversight)
         waiting = waiting[:left]
     # The bidders' prices fell, so the other side's shortlists promise that much less.
     bounds = market.bound[side.across :][: len(side.tree.order)]
@@ -85,19 +88,19 @@ def _bid(
     waiting: Ints,
     margin: int,
     patience: int,
-    budget: int,
+    oversight: int,
 ) -> tuple[int, int, int]:
-    """Bid until ``budget`` is spent. Return how many seats still wait, the margin and patience.
+    """Bid until a survey is due. Return how many seats still wait, the margin and patience.
 
     Unless ``patience`` is 0, the margin doubles whenever a seat has to bid more often than that.
     So the first round finds the scale of the prices, however far they have to climb.
     """
     left, work = len(waiting), 0
-    while left and work < budget:
+    while left and work < side.survey_lasts:
         seat = waiting[left - 1]
         node, limit = seats.node[seat], -seats.floor[seat]
         entry, best, second = two_best(market, node)
-        if min(best, limit) > market.bound[node]:
+        if (best - oversight if best < limit else limit) > market.bound[node]:
             work += relist(side, market, node)
             entry, best, second = two_best(market, node)
         work += 2 * market.size[node] + 16

@@ -13,7 +13,7 @@ from matchwise.arrays import Bools, Ints
 from matchwise.search.assignment.costs import NEVER
 from matchwise.search.compiled import subroutine
 
-_SHORTLIST = 22
+_SHORTLIST = 14
 
 
 class Market(NamedTuple):

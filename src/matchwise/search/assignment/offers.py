@@ -16,7 +16,7 @@ from matchwise.search.assignment.costs import NEVER, Costs, cost_of
 from matchwise.search.assignment.market import Market, two_best
 from matchwise.search.compiled import in_parallel, lean_kernel, spans, subroutine
 from matchwise.search.problem import Limits, Units
-from matchwise.search.sketch import Singles, Sketch, sketch
+from matchwise.search.sketch import Singles, sketch
 from matchwise.search.tree import AXIS, CHILD, PARENT, START, STOP, Tree, build, column_length
 
 _ROOM_FOR_ROUNDING = 1 + 1e-6
@@ -25,9 +25,16 @@ _ROOM_FOR_ROUNDING = 1 + 1e-6
 class Side(NamedTuple):
     """Nodes ``first`` to ``stop``, and the tree of the other side, whose nodes start at ``across``.
 
-    ``rows``, ``margins``, ``windows`` and ``roots`` have an entry for each of this side's nodes.
-    ``stretch`` turns a cost into the most that the distance between two rows can be, less the
-    margin. The survey is each branch's ``lowest`` price, and each unit's ``excess`` over that.
+    Parameters
+    ----------
+    rows, margins, windows, roots, places
+        For each of this side's nodes: its sketch, the ends of its windows, the root of its stratum
+        in ``tree``, and its place in its own side's tree.
+    stretch
+        Turns a cost into the most that the distance between two rows can be, less the margin.
+    lowest, excess, survey_lasts
+        The survey: each branch's lowest price, each unit's stretched excess over its leaf's, and
+        the work after which it is worth taking again.
     """
 
     first: int
@@ -38,26 +45,27 @@ class Side(NamedTuple):
     margins: Floats
     windows: Singles
     roots: Ints
+    places: Ints
     stretch: float
     tree: Tree
     lowest: Ints
     excess: Singles
+    survey_lasts: int
 
     @property
     def nodes(self) -> Ints:
         return np.arange(self.first, self.stop)
 
-    @property
-    def work_between_surveys(self) -> int:
-        return 30 * len(self.excess) + 100_000
-
 
 def both_sides(queries: Units, pool: Units, limits: Limits, costs: Costs) -> tuple[Side, Side]:
     widths = np.array(limits.widths, float)
     strata = 1 + max(0 if side.strata is None else side.strata.max() for side in (queries, pool))
+    sketches = sketch(queries, pool)
+    trees = [build(part, widths, strata) for part in sketches]
 
-    def side(own: Sketch, other: Sketch, first: int, across: int) -> Side:
-        size, tree = len(own.rows), build(other, widths, strata)
+    def side(number: int, first: int, across: int) -> Side:
+        own, tree = sketches[number], trees[1 - number]
+        size = len(own.rows)
         values = costs.windows[first : first + size]
         reach = widths + 4 * np.finfo(float).eps * (abs(values) + widths)
         windows = np.stack([own.round_windows(values + way * reach) for way in (-1, 1)], axis=1)
@@ -70,14 +78,15 @@ def both_sides(queries: Units, pool: Units, limits: Limits, costs: Costs) -> tup
             own.margins * _ROOM_FOR_ROUNDING,
             np.ascontiguousarray(windows),
             np.zeros(size, np.int64) if own.units.strata is None else np.array(own.units.strata),
+            np.argsort(trees[number].order),
             own.scale * (1 + own.relative) / costs.grid.scale,
             tree,
             np.empty(len(tree.nodes), np.int64),
-            np.zeros(len(other.rows) + lanes.WIDE, np.float32),
+            np.zeros(len(tree.order) + lanes.WIDE, np.float32),
+            30 * len(tree.order) + 100_000,
         )
 
-    asking, asked = sketch(queries, pool)
-    return side(asking, asked, 0, len(queries)), side(asked, asking, len(queries), 0)
+    return side(0, 0, len(queries)), side(1, len(queries), 0)
 
 
 @lean_kernel
@@ -99,6 +108,8 @@ def survey(side: Side, price: Ints) -> None:
 def reprice(side: Side, market: Market, nodes: Ints, progress: Callable[[float], None]) -> int:
     """Give unmatched ``nodes`` fresh shortlists and their least valid prices. Return the work."""
     survey(side, market.price)
+    # Neighbours read the same leaves, which then stay in the processor's cache.
+    nodes = nodes[np.argsort(side.places[nodes - side.first])]
     parts = spans(len(nodes), 100, per_thread=50)
     return sum(in_parallel(lambda part: _reprice(side, market, nodes[part]), parts, progress))
 
@@ -116,7 +127,14 @@ def _reprice(side: Side, market: Market, nodes: Ints) -> int:
 def relist(side: Side, market: Market, node: int) -> int:
     first, stop = market.start[node], market.start[node + 1]
     offered, cost = market.offered[first:stop], market.cost[first:stop]
-    found = cheapest(side, market.price, node, -market.floor[node], offered, cost)
+    limit = -market.floor[node]
+    if market.size[node] == len(offered):
+        # The new list can be no worse than the old.
+        dearest = -NEVER
+        for entry, other in enumerate(offered):
+            dearest = max(dearest, cost[entry] + market.price[other])
+        limit = min(limit, dearest + 1)
+    found = cheapest(side, market.price, node, limit, offered, cost)
     market.size[node], market.bound[node], work = found
     return work
 

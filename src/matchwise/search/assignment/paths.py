@@ -61,23 +61,28 @@ def scratch(market: Market) -> Scratch:
 
 @lean_kernel
 def settle(
-    side: Side, market: Market, flow: Flow, state: Scratch, sources: Ints, budget: int
+    side: Side, market: Market, flow: Flow, state: Scratch, sources: Ints, limit: float
 ) -> tuple[int, int]:
-    """Satisfy ``sources``, all of one side, in turn. Return how many, and the work done."""
+    """Satisfy ``sources``, all of one side, in turn, until a survey is due or work hits ``limit``.
+
+    Return how many are satisfied, and the work done.
+    """
     work = 0
     for done, source in enumerate(sources):
         while flow.load[source] < market.capacity[source] and market.price[source] > floor_of(
             market, source, flow.load[source]
         ):
-            if work > budget:
+            if work > min(side.survey_lasts, limit):
                 return done, work
-            work += _augment(side, market, flow, state, source)
+            work += _augment(side, market, flow, state, source, limit - work)
     return len(sources), work
 
 
 @subroutine
-def _augment(side: Side, market: Market, flow: Flow, state: Scratch, source: int) -> int:
-    """Find and use one shortest path.
+def _augment(
+    side: Side, market: Market, flow: Flow, state: Scratch, source: int, limit: float
+) -> int:
+    """Find and use one shortest path. If that takes over ``limit``, only move the prices.
 
     The heap holds ``j`` for a node of the other side, ``~i`` for the end of node ``i``'s
     shortlist, and ``nodes + i`` for a node of the source's side that has just been reached.
@@ -91,6 +96,9 @@ def _augment(side: Side, market: Market, flow: Flow, state: Scratch, source: int
     size = heap.push(keys, items, heap.EMPTY, label[source], nodes + source)
     while size and keys[0] < 2 * length:
         now, item = keys[0] >> 1, items[0]
+        if work > limit:
+            length, end = now, source
+            break
         size = heap.drop_first(keys, items, size)
         work += 16
         if 0 <= item < nodes:

@@ -11,8 +11,8 @@ from matchwise.search.assignment.market import Market, shuffled
 from matchwise.search.assignment.offers import Side, reprice, survey
 from matchwise.search.assignment.paths import Flow, empty_flow, scratch, settle
 
-# Paths may take this many times the work of the first shortlists, and a little more.
-_PATIENCE, _GRACE = 2, 1e7
+# Paths may take the work of the first shortlists, and this much more.
+_GRACE = 1e7
 # Every bid looks at every seat of its node, whereas one path can move them all.
 _WORK_OF_A_SEAT = 200
 
@@ -43,7 +43,7 @@ def _by_paths(
 ) -> Flow | None:
     """Satisfy the queries and then the pool, starting from the pool's prices and no matches.
 
-    Give up once the work exceeds what patience and ``allowance`` permit.
+    Give up once the work exceeds that of the first shortlists by ``allowance``.
     """
     flow, state = empty_flow(market), scratch(market)
     effort = work = 0
@@ -59,11 +59,11 @@ def _by_paths(
         sources = shuffled(sources[flow.load[sources] < market.capacity[sources]])
         done = 0
         while done < len(sources):
-            if work > _PATIENCE * effort + allowance:
+            limit = float(effort + allowance - work)
+            if limit <= 0:
                 return None
             survey(side, market.price)
-            budget = side.work_between_surveys
-            more, spent = settle(side, market, flow, state, sources[done:], budget)
+            more, spent = settle(side, market, flow, state, sources[done:], limit)
             done, work = done + more, work + spent
             progress(start + 0.3 + 0.2 * done / len(sources))
     return flow
