@@ -27,7 +27,9 @@ def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) 
             "Use the logit score or a covariate distance."
         )
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-    order = canonical_order(sample, seed, [*covariates.columns, sample.all_treated[sample.rows], weights])
+    order = canonical_order(
+        sample, seed, [*covariates.columns, sample.all_treated[sample.rows], weights]
+    )
     # Rounding removes what the order of summation left in the last digits.
     points = standardized(covariates.columns).points(order).round(9)
     treated, weights = sample.treated[order], weights[order] / weights.mean()

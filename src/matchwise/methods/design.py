@@ -47,8 +47,6 @@ class Design(Displayable):
         Pairs of a reason and the targets that it left without a match.
     details
         What the method chose or learned, such as bin edges, as JSON-ready values.
-    arguments
-        The covariates as given to ``match``, and its other options that were set, for rerunning.
     """
 
     sample: Sample
@@ -62,13 +60,17 @@ class Design(Displayable):
     untrimmed: Sample | None = None
     lost: tuple[tuple[str, Ints], ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
-    arguments: Mapping[str, Any] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
 
     @property
     def before(self) -> Sample:
         """The units before trimming and matching, against which balance is judged."""
         return self.sample if self.untrimmed is None else self.untrimmed
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        """The covariates as given, and the other options on the data that were set."""
+        return self.sample.arguments
 
     @property
     def estimand(self) -> str:

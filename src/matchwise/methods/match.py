@@ -69,16 +69,7 @@ def match(
         missing=missing,
         also_needed=method.columns,
     )
-    given = {
-        "covariates": covariates if isinstance(covariates, str) else list(covariates),
-        "treated": treated,
-        "id": id,
-        "trim": trim,
-        "weights": weights,
-        "missing": None if missing == "error" else missing,
-    }
-    arguments = {name: value for name, value in given.items() if value is not None}
-    return replace(match_sample(sample, method, estimand, seed, trim), arguments=arguments)
+    return match_sample(sample, method, estimand, seed, trim)
 
 
 def match_sample(
@@ -93,6 +84,7 @@ def match_sample(
     require_count("seed", seed, 0)
     if trim is None:
         return reviewed(method.apply(sample, estimand, seed))
+    sample = replace(sample, arguments={**sample.arguments, "trim": trim})
     if not isinstance(trim, Trim):
         own_score = score_model(getattr(method, "distance", "propensity"))
         trim = Trim(trim, score=own_score or Propensity())

@@ -1,7 +1,7 @@
 """The checked rows and columns that a study works on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -37,6 +37,7 @@ class Sample:
 
     ``weights`` are sampling weights, if given. ``excluded`` pairs a reason with the rows of
     ``data`` that it removed, and ``all_treated`` is 1, 0 or NaN for every row of ``data``.
+    ``arguments`` records how it was read, for rerunning.
     """
 
     data: Frame
@@ -49,6 +50,7 @@ class Sample:
     weights: Floats | None = None
     excluded: tuple[tuple[str, Ints], ...] = ()
     findings: tuple[Finding, ...] = ()
+    arguments: Mapping[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -153,6 +155,15 @@ def read_sample(
         raise MatchwiseError("The data has no rows. Check the file, or the filter that made it.")
     series = column(data, treatment, "treatment")
     flags, findings = read_treatment(series, treated)
+    if not isinstance(covariates, str):
+        covariates = list(name_list(covariates, "covariates"))
+    given = {
+        "covariates": covariates,
+        "treated": treated,
+        "id": id,
+        "weights": weights,
+        "missing": None if missing == "error" else missing,
+    }
     sample = Sample(
         data=data,
         labels=read_labels(data, name_list(id, "id")),
@@ -162,6 +173,7 @@ def read_sample(
         treated=flags.values == 1,
         covariates=_covariates(data, covariates, series.name),
         findings=findings,
+        arguments={name: value for name, value in given.items() if value is not None},
     )
     needed = [flags, *sample.covariates.variables]
     needed += [_presence(column(data, name)) for name in also_needed]
