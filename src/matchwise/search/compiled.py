@@ -7,7 +7,7 @@ import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +16,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 from numpy.typing import ArrayLike, NDArray
 
@@ -51,10 +53,20 @@ def subroutine(function: Function) -> Function:
 def _compile(function: Function, **options: object) -> Function:
     # Numba watches only a kernel's own file. Its name makes the cache follow what it calls, too.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return cast(Function, numba.njit(**options)(function))
+    compiled = numba.njit(**options)(function)
+    # This fails when neither the package's folder nor the user's cache can be written.
+    with suppress(RuntimeError):
+        compiled._cache = _QuickCache(function)
+    return cast(Function, compiled)
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads a kernel without setting up the compiler, which would take longer than a small job."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return self._load_overload(signature, context)
 
 
 @cache

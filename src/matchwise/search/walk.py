@@ -3,7 +3,7 @@
 import numpy as np
 
 from matchwise.arrays import Ints
-from matchwise.search.compiled import lean_kernel, subroutine
+from matchwise.search.compiled import integer, lean_kernel, subroutine
 from matchwise.search.decide import tie_limit
 from matchwise.search.filters import perhaps_allowed, reaching_box, screen_leaf
 from matchwise.search.lanes import (
@@ -111,7 +111,7 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
             hits &= perhaps_allowed(
                 probes, lane, blocks, offset, length, dimensions, windows, columns
             )
-            size: int = sizes[lane]
+            size = integer(sizes[lane])
             while hits:
                 i = lowest_bit(hits)
                 hits = without_lowest(hits)
