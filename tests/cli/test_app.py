@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 from matchwise.cli import console
 from matchwise.cli.app import COMMANDS
 from matchwise.progress import tracker
+from matchwise.reporting.formats import WRITERS
 
 PROGRAM = [sys.executable, "-m", "matchwise"]
 
@@ -58,10 +60,21 @@ def test_a_closed_pipe_is_quiet_and_costs_no_output(flags, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
     line = [*PROGRAM, "demo", "--out", tmp_path / "m.csv", *flags]
-    ran = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, text=True)
+    ran = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE if flags else writer)
     os.close(writer)
-    assert "Error" not in ran.stderr
+    assert ran.returncode == 141
+    assert b"Error" not in (ran.stderr or b"")
     assert (tmp_path / "m.csv").stat().st_size > 0
+
+
+def test_termination_while_writing_leaves_no_draft(cli, monkeypatch, tmp_path):
+    def terminated(table, file):
+        file.write(b"half")
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setitem(WRITERS, ".csv", terminated)
+    assert cli("demo --out m.csv").status == 130
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_terminal_without_unicode_still_gets_the_numbers():
@@ -80,6 +93,7 @@ def test_long_work_reports_progress_on_standard_error(capsys, monkeypatch):
 def test_compiling_is_announced(capsys):
     import numba
 
+    console.announce_compiling.cache_clear()
     with console.showing_progress():
         numba.njit(lambda: 1)()
     assert capsys.readouterr().err.count("Compiling") == 1

@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 import matchwise as mw
 from matchwise.reporting import formats
+from matchwise.reporting.blocks import View
 from matchwise.reporting.destinations import check_destination, whole_file
 
 
@@ -90,6 +91,14 @@ def test_too_long_a_table_is_refused_and_leaves_nothing(suffix, rows, tmp_path):
     with pytest.raises(mw.MatchwiseError, match=r"\.parquet"):
         mw.export(pl.select(n=pl.int_range(rows)), tmp_path / f"t{suffix}")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_workbook_names_the_long_tables_that_it_leaves_out(awkward, tmp_path):
+    tables = {"main": lambda: awkward, "long": lambda: pl.select(n=pl.int_range(100_001))}
+    view = View(title="Two tables", blocks=[], tables=tables)
+    book = openpyxl.load_workbook(mw.export(view, tmp_path / "t.xlsx"))
+    assert book.sheetnames == ["main", "left out"]
+    assert book["left out"]["A2"].value == "long"
 
 
 def test_an_interrupted_write_keeps_the_old_file(tmp_path):

@@ -75,19 +75,22 @@ def attempt(arguments: Sequence[str]) -> int:
         return _fail(str(error), 2)
     except MatchwiseError as error:
         return _fail(str(error), 1)
+    except MemoryError:
+        return _fail("The machine ran out of memory. Use fewer rows or covariates.", 1)
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        # Python flushes standard output as it exits, which would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # Python flushes both streams as it exits, which would fail again.
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return 141
     return 0
 
 
 def _fail(message: str, status: int) -> int:
-    from matchwise.cli.console import error_console
+    from matchwise.cli.console import PlainConsole
     from matchwise.reporting.terminal import show_remark
 
-    show_remark("Error", message, "bold red", error_console())
+    show_remark("Error", message, "bold red", PlainConsole(stderr=True))
     return status

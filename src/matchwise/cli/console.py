@@ -1,9 +1,12 @@
 """Standard error: progress, notices and failures."""
 
+import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 
 from rich.console import Console
 
@@ -13,8 +16,27 @@ _QUIET_SECONDS = 0.5
 _LOG_SECONDS = 10
 
 
-def error_console() -> Console:
-    return Console(stderr=True, highlight=False, markup=False, emoji=False)
+class PlainConsole(Console):
+    """A console that leaves a closed pipe to its caller, where rich's own would exit."""
+
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+def mention(message: str) -> None:
+    """Print a line that is not worth stopping the work for, should no one be reading."""
+    with suppress(BrokenPipeError):
+        print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """Treat a request to terminate like Ctrl-C, so that drafts of files are removed."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, usual)
+        yield
 
 
 @contextmanager
@@ -24,7 +46,7 @@ def showing_progress() -> Iterator[None]:
 
     from matchwise.search.compiled import on_compile
 
-    console = error_console()
+    console = PlainConsole(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True)
     row = bar.add_task("", total=1)
@@ -38,11 +60,14 @@ def showing_progress() -> Iterator[None]:
             if not bar.live.is_started:
                 stack.enter_context(bar)
         elif waited > _LOG_SECONDS:
-            print(f"{task}: {share_done:.0%}", file=sys.stderr)
+            mention(f"{task}: {share_done:.0%}")
             since = time.monotonic()
-
-    def announce_compiling() -> None:
-        print("Compiling for this machine. Later runs skip this step.", file=sys.stderr, flush=True)
 
     with ExitStack() as stack, listening(listen), on_compile(announce_compiling):
         yield
+
+
+@cache
+def announce_compiling() -> None:
+    """Say so, once, when this is a first run."""
+    mention("Compiling for this machine. Later runs skip this step.")

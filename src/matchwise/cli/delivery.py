@@ -33,53 +33,63 @@ def deliver(
     tables
         The names in the result's `View.tables`, so that a mistyped one fails before the work.
     """
-    from rich.console import Console
-
-    from matchwise.cli.console import error_console, showing_progress
-    from matchwise.reporting.terminal import show, show_findings
+    from matchwise.cli.console import mention, showing_progress, stopping_cleanly
     from matchwise.reporting.views import view_of
 
     files = [file for given in inputs if given is not None for file in files_in(given)]
     _check(output, files, tables)
-    with nullcontext() if output.quiet else showing_progress():
+    progress = nullcontext if output.quiet else showing_progress
+    with progress():
         result = compute()
         view = view_of(result)
-    # A reader that stops early, such as head, must not cost the user the files.
+    closed_pipe = None
     try:
-        if output.json:
-            from matchwise.reporting.records import as_json
-
-            print(as_json(result), flush=True)
-        else:
-            show(view, Console())
-    finally:
-        findings = [f for f in view.findings if f.severity == "warning" or not output.quiet]
-        if findings and not output.json:
-            print(file=sys.stderr)
-        show_findings(findings, error_console())
-        _write(view, output, files)
+        _print(result, view, output)
+    except BrokenPipeError as error:
+        # A reader that stops early, such as head, must not cost the user the files.
+        closed_pipe = error
+    with progress(), stopping_cleanly():
+        written = _write(view, output, files)
+    if closed_pipe:
+        raise closed_pipe
+    if written and not output.quiet:
+        mention(f"Wrote {', '.join(map(str, written))}.")
 
 
-def _write(view: "View", output: Output, files: list[Path]) -> None:
+def _print(result: object, view: "View", output: Output) -> None:
+    from matchwise.cli.console import PlainConsole
+    from matchwise.reporting.terminal import show, show_findings
+
+    findings = [f for f in view.findings if f.severity == "warning" or not output.quiet]
+    if output.json:
+        from matchwise.reporting.records import as_json
+
+        print(as_json(result), flush=True)
+    else:
+        show(view, PlainConsole())
+        print(end="\n" if findings else "", file=sys.stderr)
+    show_findings(findings, PlainConsole(stderr=True))
+
+
+def _write(view: "View", output: Output, files: list[Path]) -> list[Path]:
     from matchwise.reporting.destinations import whole_file
+    from matchwise.reporting.export import export
 
-    if output.out:
-        from matchwise.reporting.export import export
-
-        for table, path in map(_named_table, output.out):
-            export(view, path, table=table)
+    if output.save:
+        with whole_file(output.save) as file:
+            file.write(output.study.as_toml(output.save.parent, files).encode(errors="replace"))
     if output.report:
         from matchwise.reporting.report import write_report
 
         study = output.study.as_toml() if output.study else ""
         write_report(view, output.report, output.title, files, study)
-    if output.save:
-        with whole_file(output.save) as file:
-            file.write(output.study.as_toml(output.save.parent, files).encode(errors="replace"))
+    tables = [export(view, path, table=table) for table, path in map(_named_table, output.out)]
+    return [path for path in (output.save, output.report, *tables) if path]
 
 
 def files_in(given: Path) -> list[Path]:
     """Return the files that a name, a folder or a pattern stands for."""
+    given = given.expanduser()
     if given.is_file():
         return [given]
     found = given.rglob("*") if given.is_dir() else map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207
@@ -92,19 +102,17 @@ def _named_table(text: str) -> tuple[str | None, Path]:
 
 
 def _check(output: Output, files: list[Path], tables: Collection[str] | None) -> None:
-    from matchwise.reporting.destinations import check_destination
+    from matchwise.reporting.destinations import REPORT_SUFFIXES, check_destination
+    from matchwise.reporting.export import check_table
+    from matchwise.reporting.formats import SUFFIXES
 
     wanted: list[tuple[Path, Collection[str]]] = []
-    if output.out:
-        from matchwise.reporting.export import check_table
-        from matchwise.reporting.formats import SUFFIXES
-
-        for table, path in map(_named_table, output.out):
-            wanted.append((path, SUFFIXES))
-            if tables is not None:
-                check_table(table, tables)
+    for table, path in map(_named_table, output.out):
+        wanted.append((path, SUFFIXES))
+        if tables is not None:
+            check_table(table, tables)
     if output.report:
-        wanted.append((output.report, (".html", ".htm")))
+        wanted.append((output.report, REPORT_SUFFIXES))
     elif output.title is not None:
         raise MatchwiseError("--title names a report. Add --report FILE.html, or leave it out.")
     if output.save:

@@ -29,7 +29,7 @@ def run(study: Path, /, *options: Annotated[str, Parameter(allow_leading_hyphen=
     options
         Outputs, and any option of the study's command, which then replaces the saved one.
     """
-    from matchwise.cli.console import error_console
+    from matchwise.cli.console import PlainConsole
     from matchwise.reporting.terminal import show_findings
 
     content = read_study(study)
@@ -42,7 +42,7 @@ def run(study: Path, /, *options: Annotated[str, Parameter(allow_leading_hyphen=
         )
     changes = _changes(content.pop("version", __version__), content.pop("sha256", {}), study.parent)
     saved = as_arguments(build(command)[command], content, study.parent, options)
-    show_findings(changes, error_console())
+    show_findings(changes, PlainConsole(stderr=True))
     execute([command, *saved, *options])
 
 

@@ -11,6 +11,8 @@ from typing import BinaryIO
 from matchwise.errors import MatchwiseError
 from matchwise.tables.reader import FILES_READ
 
+REPORT_SUFFIXES = (".html", ".htm")
+
 
 def check_destination(path: Path, suffixes: Collection[str], inputs: Iterable[Path] = ()) -> None:
     """Refuse a path that cannot be written, or that is an input under any name.

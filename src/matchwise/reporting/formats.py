@@ -9,6 +9,7 @@ import polars as pl
 import polars.selectors as cs
 
 from matchwise.errors import MatchwiseError
+from matchwise.progress import tracker
 from matchwise.reporting.blocks import Column, Table
 from matchwise.reporting.cells import Grid, grid
 
@@ -59,6 +60,7 @@ def write_workbook(tables: Mapping[str, pl.DataFrame], file: BinaryIO) -> None:
             for kind, pattern in ((pl.Date, "yyyy-mm-dd"), (pl.Datetime, "yyyy-mm-dd hh:mm:ss"))
         }
         for name, table in sheets.items():
+            advance = tracker(f"Writing {name}")
             sheet = book.add_worksheet(name[:31])
             sheet.freeze_panes(1, 0)
             writers = []
@@ -69,6 +71,8 @@ def write_workbook(tables: Mapping[str, pl.DataFrame], file: BinaryIO) -> None:
                 # The general `write` would turn some text into formulas and links.
                 writers.append(sheet.write_string if kind == pl.String else sheet.write)
             for row, values in enumerate(table.iter_rows(), start=1):
+                if row % 2_000 == 0:
+                    advance(row / len(table))
                 for position, value in enumerate(values):
                     if value is not None:
                         writers[position](row, position, value)

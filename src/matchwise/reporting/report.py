@@ -8,14 +8,12 @@ from typing import Any
 from matchwise.errors import MatchwiseError
 from matchwise.methods.design import Design
 from matchwise.reporting.blocks import View
-from matchwise.reporting.destinations import check_destination, whole_file
+from matchwise.reporting.destinations import REPORT_SUFFIXES, check_destination, whole_file
 from matchwise.reporting.html import as_page
 from matchwise.reporting.matching_study import study_design
 from matchwise.reporting.provenance import rerun_section
 from matchwise.reporting.views import view_of
 from matchwise.tables.frames import listing
-
-SUFFIXES = (".html", ".htm")
 
 
 def report(
@@ -44,7 +42,7 @@ def report(
         Options of ``estimate``, such as ``inference`` or ``level``.
     """
     path = Path(path).expanduser()
-    check_destination(path, SUFFIXES)
+    check_destination(path, REPORT_SUFFIXES)
     if outcome is not None and not isinstance(result, Design):
         raise MatchwiseError(
             f"An outcome goes with a design, not with a {type(result).__name__}. Leave it out, or "
@@ -52,7 +50,7 @@ def report(
         )
     if estimation and outcome is None:
         raise MatchwiseError(f"Without an outcome, {listing(estimation)} cannot apply. Give one.")
-    if isinstance(outcome, str | os.PathLike) and str(outcome).endswith(SUFFIXES):
+    if isinstance(outcome, str | os.PathLike) and str(outcome).endswith(REPORT_SUFFIXES):
         raise MatchwiseError(f"The second argument is the outcome. Write path={str(outcome)!r}.")
     if isinstance(result, Design):
         result = study_design(result, outcome, estimation)

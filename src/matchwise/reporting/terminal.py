@@ -54,7 +54,9 @@ def show_remark(label: str, message: str, style: str, console: Console) -> None:
     console.print(line, width=_PROSE_WIDTH, soft_wrap=not console.is_terminal)
 
 
-def _paragraphs(blocks: Iterable[Block], width: int) -> Iterator[list[RenderableType]]:
+def _paragraphs(
+    blocks: Iterable[Block], width: int, underline: str = "="
+) -> Iterator[list[RenderableType]]:
     """Yield the groups of lines that blank lines separate."""
     for block in blocks:
         match block:
@@ -65,8 +67,11 @@ def _paragraphs(blocks: Iterable[Block], width: int) -> Iterator[list[Renderable
             case Code(text):
                 yield [_prose(line) for line in text.splitlines()]
             case Section(title, inside) if not callable(inside):
-                yield [_prose(title, "bold"), _prose("=" * min(cell_len(title), width), "dim")]
-                yield from _paragraphs(inside, width)
+                yield [
+                    _prose(title, "bold"),
+                    _prose(underline * min(cell_len(title), width), "dim"),
+                ]
+                yield from _paragraphs(inside, width, "-")
             case Table(title=title):
                 cells = grid(block)
                 slices: list[list[RenderableType]] = [[part] for part in _tables(cells, width)]
