@@ -83,7 +83,7 @@ def _design(data, covariates, method, estimand):
 
 
 def _trial(design, response, entry, truth, unit_effects):
-    """A refusal, or a missing interval, counts as a miss."""
+    """A missing interval counts as a miss. Where matching was refused, the error is NaN."""
     if design is None:
         return np.nan, np.nan, False
     if design.estimand != design.target:
@@ -130,28 +130,38 @@ def table(results, estimand):
     for population, trials in results:
         for response in population.responses:
             found = [trials.get((response.name, name, estimand)) for name in names]
-            cells = ["" if each is None else _percent(each[:, 2].mean()) for each in found]
+            cells = ["" if each is None else _percent(coverage(each)) for each in found]
             size = f"{population.size:,}"
             lines.append([population.name, size, response.name, population.role, *cells])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return _markdown(lines)
 
 
 def summary(results):
     """Each entry's coverage over the designs where overlap holds."""
-    lines = ["| Method | Cells | Lowest | Median | Highest | Under 93% |", "|---" * 6 + "|"]
+    headings = ["Method", "Cells", "Lowest", "Median", "Highest", "Under 93%", "Refused"]
+    lines = [headings, ["---"] * len(headings)]
     for name in ENTRIES:
-        rates = np.array(
-            [
-                found[:, 2].mean()
-                for population, trials in results
-                for key, found in trials.items()
-                if key[1] == name and population.role != "weak"
-            ]
-        )
-        if len(rates):
-            spread = " | ".join(f"{100 * q:.1f}" for q in np.quantile(rates, [0, 0.5, 1]))
-            lines.append(f"| {name} | {len(rates)} | {spread} | {(rates < 0.93).sum()} |")
-    return "\n".join(lines)
+        cells = [
+            found
+            for population, trials in results
+            for key, found in trials.items()
+            if key[1] == name and population.role != "weak"
+        ]
+        if cells:
+            rates = np.array([coverage(found) for found in cells])
+            spread = [f"{100 * rate:.1f}" for rate in np.quantile(rates, [0, 0.5, 1])]
+            refused = np.mean([np.isnan(found[:, 0]).mean() for found in cells])
+            lines.append([name, len(cells), *spread, (rates < 0.93).sum(), f"{refused:.1%}"])
+    return _markdown(lines)
+
+
+def coverage(found):
+    """The share of intervals that cover, among the replications that gave a design."""
+    return found[~np.isnan(found[:, 0]), 2].mean()
+
+
+def _markdown(lines):
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def _percent(rate):

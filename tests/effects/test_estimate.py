@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import subprocess
 import sys
 
@@ -90,6 +91,7 @@ def test_order_units_and_redundant_columns_change_nothing(people, method, infere
         again = run(scaled, ["both", "one", *X])
         assert figures(again) / unit == pytest.approx(figures(effect), rel=1e-6)
     assert effect.interval[0] < effect.estimate < effect.interval[1]
+    assert as_json(pickle.loads(pickle.dumps(effect))) == as_json(effect)
     assert json.loads(as_json(effect))["inference"] in " ".join(repr(effect).split())
 
 
@@ -173,6 +175,15 @@ def test_an_inestimable_error_is_missing_with_a_reason(people, method):
         assert np.isnan([effect.std_error, *effect.interval, effect.p_value]).all()
         assert "no_std_error" in codes(effect)
         assert json.loads(as_json(effect))["std_error"] is None
+
+
+def test_outcomes_stored_as_text(people):
+    words = np.where(people["yes"], "Yes", "No")
+    design = mw.match(people.with_columns(words=words, text=pl.col("y").cast(str)), "treat", X)
+    found = mw.estimate(design, ["words", "text", "yes", "y"]).table["estimate"].to_list()
+    assert found[:2] == pytest.approx(found[2:])
+    with pytest.raises(mw.MatchwiseError, match="side"):
+        mw.estimate(design, "side")
 
 
 def test_extrapolation_is_flagged(people):

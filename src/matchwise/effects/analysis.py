@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -111,12 +111,23 @@ class Plan:
             details=found.details,
             findings=tuple(findings),
             works=found.works,
-            tables={n: partial(_as_given, make, design) for n, make in found.tables.items()},
+            tables={name: _Table(make, design) for name, make in found.tables.items()},
         )
 
 
-def _as_given(make: Callable[[], pl.DataFrame], design: Design) -> Frame:
-    return like(make(), design.sample.data)
+@dataclass(eq=False)
+class _Table:
+    """A table that is made once, on request, as the kind of frame that the data is."""
+
+    make: Callable[[], pl.DataFrame]
+    design: Design
+
+    def __call__(self) -> Frame:
+        return like(self._made.clone(), self.design.sample.data)
+
+    @cached_property
+    def _made(self) -> pl.DataFrame:
+        return self.make()
 
 
 def _why_no_error(contrast: Contrast, found: Inferred) -> str:
@@ -158,7 +169,9 @@ def _cautions(contrast: Contrast, found: Inferred, error: float) -> list[Finding
             )
             data = {"uncorrected": plain * contrast.outcome.unit}
             findings.append(Finding("correction_reverses_sign", message, data))
-    elif design.score is not None and not found.counts_score:
+    if design.score is not None and not found.counts_score:
         message = "The standard error treats the propensity score as known, not as estimated."
+        if contrast.correction.kind != "none":
+            message += " After a bias correction that fits, this makes little difference."
         findings.append(Finding("score_treated_as_known", message, severity="note"))
     return findings

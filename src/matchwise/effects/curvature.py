@@ -10,7 +10,7 @@ from matchwise.effects.projection import Projection
 
 # Terms join once the fit has this many rows for each dimension, and for five more.
 _ROWS_FOR_INDICES = 3
-_ROWS_FOR_BENDS = 8
+_ROWS_FOR_BENDS = 25
 _ROWS_FOR_MOMENTS = (50, 200)
 
 

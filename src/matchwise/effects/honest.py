@@ -17,6 +17,7 @@ from matchwise.effects.lipschitz import Weigher, Weighing
 from matchwise.effects.local import Neighborhoods, covariate_space
 from matchwise.errors import MatchwiseError
 from matchwise.methods.design import Design
+from matchwise.methods.space import Space
 from matchwise.options import require_choice, require_count, require_flag, require_number
 from matchwise.tables.frames import listing, resolve
 
@@ -84,24 +85,11 @@ class Honest(Inference):
 
     def infer(self, contrast: Contrast, level: float) -> Inferred:
         weigher, unit = self._weigher(contrast), contrast.outcome.unit
-        bounds = _Bounds(contrast, level, self.population)
-        fixed = None
+        weights = None
         if self.optimize is None:
-            fixed = weigher.nearest(self.neighbors) if self.neighbors else weigher.of_design()
-
-        def at(lipschitz: float) -> dict[str, float]:
-            slope = lipschitz / unit
-            weights = fixed or weigher.optimal(lambda w: bounds.loss(w, slope, self.optimize))
-            return bounds.summary(weights, slope)
-
-        def curve() -> pl.DataFrame:
-            constants = np.unique(self.lipschitz * np.array(_CURVE))
-            table = pl.DataFrame(
-                [{"lipschitz": constant, **at(constant)} for constant in constants]
-            )
-            return table.with_columns(pl.exclude("lipschitz", "p_value") * unit).fill_nan(None)
-
-        found = at(self.lipschitz)
+            weights = weigher.nearest(self.neighbors) if self.neighbors else weigher.of_design()
+        bounds = _Bounds(contrast, level, self, weigher, weights)
+        found = bounds.at(self.lipschitz)
         chosen = f", with weights of least worst-case {self.optimize}" if self.optimize else ""
         return Inferred(
             description=f"Armstrong-Kolesár honest interval{chosen}",
@@ -114,7 +102,7 @@ class Honest(Inference):
                 "lipschitz": self.lipschitz,
                 "worst_case_bias": unit * found["worst_case_bias"],
             },
-            tables={"curve": curve},
+            tables={"curve": bounds.curve},
             counts_score=True,
         )
 
@@ -142,30 +130,42 @@ class Honest(Inference):
 
 @dataclass(eq=False)
 class _Bounds:
+    """Intervals for any Lipschitz constant. Without ``fixed`` weights, each has its own best."""
+
     contrast: Contrast
     level: float
-    population: bool
+    options: Honest
+    weigher: Weigher
+    fixed: Weighing | None
 
-    def loss(self, weights: Weighing, slope: float, criterion: str | None) -> float:
+    def at(self, lipschitz: float) -> dict[str, float]:
+        slope = lipschitz / self.contrast.outcome.unit
+        weights = self.fixed or self.weigher.optimal(lambda tried: self._loss(tried, slope))
+        return self._summary(weights, slope)
+
+    def curve(self) -> pl.DataFrame:
+        constants = np.unique(self.options.lipschitz * np.array(_CURVE))
+        table = pl.DataFrame([{"lipschitz": each, **self.at(each)} for each in constants])
+        in_units = pl.exclude("lipschitz", "p_value") * self.contrast.outcome.unit
+        return table.with_columns(in_units).fill_nan(None)
+
+    def _loss(self, weights: Weighing, slope: float) -> float:
         """Weights are chosen as if variances were equal, so that no one outcome sways them."""
         count, bias = self.contrast.total, slope * weights.distance
         error = math.sqrt(self._mean_noise * (count + weights.received @ weights.received)) / count
-        return math.hypot(bias, error) if criterion == "rmse" else self._reach(bias, error)
+        if self.options.optimize == "rmse":
+            return math.hypot(bias, error)
+        return self._reach(bias, error)
 
-    def summary(self, weights: Weighing, slope: float) -> dict[str, float]:
+    def _summary(self, weights: Weighing, slope: float) -> dict[str, float]:
         contrast, bias = self.contrast, slope * weights.distance
-        targets, donors = contrast.targets, np.flatnonzero(weights.received)
+        targets = contrast.targets
         effects = contrast.signs[targets] * (contrast.outcome.values[targets] - weights.imputed)
-        estimate, counted = float(effects.mean()), weights.received**2
-        if self.population:
-            counted -= weights.squares
-            own = ((effects - estimate) ** 2).sum()
-        else:
-            own = self._noise(targets).sum()
-        error = math.sqrt(max(own + counted[donors] @ self._noise(donors), 0)) / len(targets)
+        estimate = float(effects.mean())
+        error = self._std_error(weights, effects)
         if not error > 0:
             reach = p_value = math.nan
-        elif self.population:
+        elif self.options.population:
             reach = bias + critical_value(self.level) * error
             p_value = two_sided(max(abs(estimate) - bias, 0) / error)
         else:
@@ -179,6 +179,15 @@ class _Bounds:
             "p_value": p_value,
         }
 
+    def _std_error(self, weights: Weighing, effects: Floats) -> float:
+        donors, counted = np.flatnonzero(weights.received), weights.received**2
+        if self.options.population:
+            counted -= weights.squares
+            own = len(effects) * effects.var()
+        else:
+            own = self._noise(self.contrast.targets).sum()
+        return math.sqrt(max(own + counted[donors] @ self._noise(donors), 0)) / len(effects)
+
     def _reach(self, bias: float, error: float) -> float:
         """The half-length that covers at the level when the bias is at its worst."""
         from scipy.optimize import brentq
@@ -190,21 +199,30 @@ class _Bounds:
         return bias + float(extra) * error
 
     @cached_property
+    def _noises(self) -> Floats:
+        """Filled in as units are needed."""
+        return np.full(len(self.contrast.design.sample), np.nan)
+
+    @cached_property
+    def _space(self) -> Space:
+        return covariate_space(self.contrast.design)
+
+    @cached_property
     def _mean_noise(self) -> float:
         return float(self._noise(np.flatnonzero(self.contrast.outcome.known)).mean())
 
     def _noise(self, rows: Ints) -> Floats:
         """As in ATEHonest: the squared gap from the mean over a unit and its nearest, inflated."""
         design, outcome = self.contrast.design, self.contrast.outcome
-        noise, space = np.empty(len(rows)), covariate_space(design)
+        noise, unknown = self._noises, rows[np.isnan(self._noises[rows])]
         for arm in (True, False):
-            pool, inside = design.sample.arm(arm), design.sample.treated[rows] == arm
-            if inside.any():
+            pool, asking = design.sample.arm(arm), unknown[design.sample.treated[unknown] == arm]
+            if len(asking):
                 pool = pool[outcome.known[pool]]
-                near = Neighborhoods(space, rows[inside], pool, _VARIANCE_NEIGHBORS + 1)
-                gaps = outcome.values[rows[inside]] - near.mean(outcome.values)
-                noise[inside] = gaps**2 * (near.counts + 1) / near.counts
-        return noise
+                near = Neighborhoods(self._space, asking, pool, _VARIANCE_NEIGHBORS + 1)
+                gaps = outcome.values[asking] - near.mean(outcome.values)
+                noise[asking] = gaps**2 * (near.counts + 1) / near.counts
+        return noise[rows]
 
 
 def _beyond(size: float, shift: float) -> float:

@@ -1,8 +1,10 @@
 """An outcome column, checked against the design that it is analysed with."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from matchwise.arrays import Bools, Floats
 from matchwise.errors import MatchwiseError
@@ -10,7 +12,7 @@ from matchwise.findings import Finding
 from matchwise.methods.design import Design
 from matchwise.tables.covariates import Variable, to_variable
 from matchwise.tables.frames import column_names, resolve
-from matchwise.tables.parsing import as_numbers
+from matchwise.tables.parsing import as_flags, as_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ def read_outcome(design: Design, name: str, role: str = "outcome") -> Outcome:
     sample = design.sample
     series = sample.column(name, role)
     _refuse_matched_on(design, series.name, role)
-    variable = to_variable(as_numbers(series))
+    variable = to_variable(_numeric(series))
     known = np.isfinite(variable.values)
     findings = () if known.all() else (_gaps(design, series.name, known, role),)
     outcome = standardized(series.name, variable.values, known)
@@ -60,6 +62,16 @@ def standardized(name: str, raw: Floats, known: Bools) -> Outcome:
     values = (raw - origin) / unit
     values[~known] = 0
     return Outcome(name, values, known, origin, float(unit))
+
+
+def _numeric(series: pl.Series) -> pl.Series:
+    """Numbers, or yes and no as 1 and 0. Anything else is refused for not being numbers."""
+    try:
+        return as_numbers(series)
+    except MatchwiseError:
+        with suppress(MatchwiseError):
+            return as_flags(series)
+        raise
 
 
 def _refuse_matched_on(design: Design, name: str, role: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -81,7 +82,7 @@ class Regression(Inference):
             variance=variance,
             works=("lin2013",) * self.interacts + ("abadie2022",) * (design.structure == "sets"),
             degrees_of_freedom=freedom,
-            tables={"coefficients": lambda: coefficients.fill_nan(None)},
+            tables={"coefficients": coefficients.fill_nan(None).clone},
             findings=tuple(findings),
         )
 
@@ -157,7 +158,7 @@ class Regression(Inference):
             estimate=estimate,
             variance=float(shares**2 @ variances + squares @ (effects - estimate) ** 2),
             works=("imbens2015",),
-            tables={"blocks": lambda: block_table(contrast, effects, variances)},
+            tables={"blocks": partial(block_table, contrast, effects, variances)},
         )
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -51,22 +52,9 @@ class Rosenbaum(Inference):
 
     def infer(self, contrast: Contrast, level: float) -> Inferred:
         test = _Test(contrast, self.statistic == "wilcoxon", critical_value(level))
-        critical, unit = test.critical_gamma(), contrast.outcome.unit
-
-        def curve() -> pl.DataFrame:
-            top = max(2.0, 1.5 * self.gamma, 1.5 * min(critical, 20))
-            gammas = np.union1d(np.linspace(1, top, _CURVE_POINTS).round(2), self.gamma)
-            lower, upper = unit * np.array([test.interval(gamma) for gamma in gammas]).T
-            return pl.DataFrame(
-                {
-                    "gamma": gammas,
-                    "estimate": np.full(len(gammas), unit * contrast.estimate),
-                    "lower": lower,
-                    "upper": upper,
-                    "p_value": [test.p_value(gamma) for gamma in gammas],
-                }
-            )
-
+        critical = test.critical_gamma()
+        top = max(2.0, 1.5 * self.gamma, 1.5 * min(critical, 20))
+        gammas = np.union1d(np.linspace(1, top, _CURVE_POINTS).round(2), self.gamma)
         return replace(
             Clustered().infer(contrast, level),
             description="clustered on matched sets, with Rosenbaum's bounds for the interval",
@@ -74,7 +62,7 @@ class Rosenbaum(Inference):
             interval=test.interval(self.gamma),
             p_value=test.p_value(self.gamma),
             details={"gamma": self.gamma, "critical_gamma": critical},
-            tables={"curve": curve},
+            tables={"curve": partial(test.curve, gammas, contrast.outcome.unit)},
         )
 
 
@@ -115,6 +103,18 @@ class _Test:
 
     def interval(self, gamma: float) -> tuple[float, float]:
         return self._end(gamma, 1), self._end(gamma, -1)
+
+    def curve(self, gammas: Floats, unit: float) -> pl.DataFrame:
+        lower, upper = unit * np.array([self.interval(gamma) for gamma in gammas]).T
+        return pl.DataFrame(
+            {
+                "gamma": gammas,
+                "estimate": np.full(len(gammas), unit * self.estimate),
+                "lower": lower,
+                "upper": upper,
+                "p_value": [self.p_value(gamma) for gamma in gammas],
+            }
+        )
 
     def critical_gamma(self) -> float:
         """The least bias at which the interval includes no effect."""

@@ -1,6 +1,7 @@
 """Errors for designs that compare whole strata, and the effect within each."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -32,9 +33,7 @@ class Stratified(Inference):
             description="robust to unequal variances (HC2)" if is_single else "stratified",
             variance=max(variance * count / max(count - 1, 1), contrast.donor_variance(noise)),
             degrees_of_freedom=max(contrast.degrees_of_freedom - 1, 1),
-            tables={}
-            if is_single
-            else {"blocks": lambda: block_table(contrast, *_within_blocks(contrast))},
+            tables={} if is_single else {"blocks": partial(_blocks, contrast)},
         )
 
 
@@ -56,8 +55,7 @@ def _noise(contrast: Contrast) -> Floats:
     return with_local_noise(contrast, noise, matters & unmodelled)
 
 
-def _within_blocks(contrast: Contrast) -> tuple[Floats, Floats]:
-    """Each stratum's effect and its variance."""
+def _blocks(contrast: Contrast) -> pl.DataFrame:
     matches, fit, targets = contrast.matches, contrast.correction, contrast.targets
     used, _, block = _numbered(contrast)
     of_target = block[matches.is_target[used]]
@@ -66,7 +64,7 @@ def _within_blocks(contrast: Contrast) -> tuple[Floats, Floats]:
     against_other_arm = contrast.outcome.values - fit.predicted
     residuals = np.where(matches.donor_weight > 0, fit.held_out_residuals, against_other_arm)
     noise = (matches.weights**2 * _within_cells(contrast, residuals))[used]
-    return effects, np.bincount(block, noise) / mass**2
+    return block_table(contrast, effects, np.bincount(block, noise) / mass**2)
 
 
 def block_table(contrast: Contrast, effects: Floats, variances: Floats) -> pl.DataFrame:

@@ -11,8 +11,10 @@ from matchwise.effects.estimate import effect_table
 from matchwise.reporting.blocks import Block, Column, Headline, Plot, Section, Table, Text, View
 from matchwise.reporting.citations import cite
 from matchwise.reporting.numbers import counted, number, p_value
+from matchwise.reporting.records import public_fields
 from matchwise.tables.frames import Frame, column_names
 
+_MOST_PRINTED_BLOCKS = 12
 _WHO = {"ATT": "treated unit", "ATC": "control", "ATE": "unit"}
 _CORRECTIONS = {
     "curved": "a regression with terms for curvature",
@@ -56,7 +58,8 @@ def view(effect: Effect) -> View:
     if remark := _bounds(effect):
         blocks.append(Text(remark))
     for name in effect.tables:
-        blocks.append(Section(_TITLES[name], partial(_extra, effect, name), name != "coefficients"))
+        is_long = name == "blocks" and len(effect.blocks) > _MOST_PRINTED_BLOCKS
+        blocks.append(Section(_TITLES[name], partial(_extra, effect, name), report_only=is_long))
     return View(
         title="Treatment effect",
         blocks=[*blocks, *_placebos(effect.placebos)],
@@ -65,6 +68,7 @@ def view(effect: Effect) -> View:
         methods=_methods(effect),
         settings=_settings(effect),
         tables={"effect": lambda: effect_table([effect]), **effect.tables},
+        record=lambda: public_fields(effect) | {n: make() for n, make in effect.tables.items()},
     )
 
 
