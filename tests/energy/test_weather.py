@@ -57,3 +57,11 @@ def test_hours_are_averaged_by_day_and_station():
 def test_a_code_for_missing_is_not_a_temperature():
     with pytest.raises(MatchwiseError, match="-9999"):
         read_weather(days("temp_c", [4.0, -9999.0]))
+
+
+def test_unnamed_stations_are_not_averaged():
+    table = pl.concat([days("temp_c", [4.0, 5.0]), days("temp_c", [9.0, 8.0])])
+    with pytest.raises(MatchwiseError, match="several stations"):
+        read_weather(table)
+    hourly = read_weather(table.with_columns(hour=pl.Series([0, 0, 12, 12])))
+    assert hourly.temperatures.tolist() == [[6.5, 6.5]]

@@ -28,7 +28,9 @@ class FixedEffects:
             mass = effects[0][1]
             self._share = np.divide(1.0, mass, out=np.zeros(len(mass)), where=mass > 0)
         if len(effects) > 1:
-            self._solver = self._minor_solver([mass for _, mass in effects[1:]])
+            self._solver = self._minor_solver(
+                np.concatenate([mass for _, mass in effects[1:]], dtype=float)
+            )
 
     def remove(self, column: Floats) -> None:
         """Project a column whose weighted mean is zero, in place."""
@@ -69,13 +71,12 @@ class FixedEffects:
         _add_up(self._levels[0], column, self._weights, sums)
         _subtract(self._levels[0], sums * self._share, column)
 
-    def _minor_solver(self, masses: list[Floats]) -> Floats:
+    def _minor_solver(self, mass: Floats) -> Floats:
         width = int(self._starts[-1])
         memory.require(
             40 * width**2, f"Absorbing {width:,} further fixed effects", "Use coarser groups."
         )
         minor = [c + start for c, start in zip(self._levels[1:], self._starts, strict=False)]
-        mass = np.concatenate(masses)
         own = np.diag(mass)
         for first, second in permutations(minor, 2):
             own += np.bincount(first * width + second, self._weights, width**2).reshape(own.shape)

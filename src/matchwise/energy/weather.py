@@ -25,6 +25,7 @@ ROLES = {
     "temperature": ("temp", "tavg", "tmean"),
     "station": STATION_NAMES,
 }
+_TIMES_OF_DAY = ("hour", "time", "hourending", "he", "minute")
 # 65 °F, the conventional base of degree days.
 _BASE = {"F": 65.0, "C": (65.0 - 32) / 1.8}
 _POSSIBLE = {"C": (-70, 50), "F": (-95, 125), None: (-95, 125)}
@@ -118,6 +119,7 @@ def read_weather(
     table = load(source, options, text=[*STATION_NAMES, given.get("station", "station")])
     header = Columns("weather", table.columns, {**ROLES, **_temperature_names(table)}, given)
     name, station = header.need("temperature"), header.find("station")
+    _refuse_repeats(table, [header.need("date"), *filter(None, [station])], name)
     daily = (
         pl.DataFrame(
             {
@@ -154,6 +156,17 @@ def _temperature_names(table: pl.DataFrame) -> dict[str, list[str]]:
     alike = [name for name in table.columns if re.search("temp|tavg|tmean", plain(name))]
     alike = [name for name in alike if not re.search("min|max|high|low|dew", plain(name))]
     return {"temperature": [*ROLES["temperature"], *(alike if len(alike) == 1 else [])]}
+
+
+def _refuse_repeats(table: pl.DataFrame, keys: list[str], temperature: str) -> None:
+    """Several readings for one time and station are several stations, beyond a clock change's."""
+    keys = [name for name in table.columns if name in keys or plain(name) in _TIMES_OF_DAY]
+    readings = table.select(*keys, pl.col(temperature).alias("")).drop_nulls().unique()
+    if readings.select(keys).is_duplicated().sum() > 0.05 * len(readings):
+        raise MatchwiseError(
+            f"The weather has several temperatures for the same {listing(keys)}. If they come from "
+            "several stations, add a 'station' column or name yours with --columns station=NAME."
+        )
 
 
 def _unit_of(name: str, values: Floats, days: Ints) -> Unit | None:

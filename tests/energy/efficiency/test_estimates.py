@@ -285,6 +285,20 @@ def test_the_placebo_sees_a_drift_that_began_early(study):
     assert "where there should be none" in " ".join(repr(result).split())
 
 
+def test_identical_homes_all_match(study):
+    bills, homes = twins()
+    flat = bills.with_columns(kwh=10.0 * (pl.col("end") - pl.col("start")).dt.total_days())
+    assert study(saving(flat, 2.0, date(2024, 1, 1)), homes).percent == pytest.approx(20)
+
+
+def test_the_gap_opens_at_enrolment(study):
+    bills, homes = twins()
+    gap = study(saving(bills, 2.0, date(2024, 1, 1)), homes, design="randomized").gap
+    for months, expected in ((range(-12, -1), 0), (range(1, 12), -2)):
+        part = gap.filter(pl.col("months_since_enrolment").is_in(months))
+        np.testing.assert_allclose(part.select("gap", "adjusted_gap"), expected, atol=0.01)
+
+
 def test_one_participant_has_no_standard_error(study):
     data = mw.energy.simulate_bills(1, 50)
     result = study(data.bills, data.participants, compare=True)

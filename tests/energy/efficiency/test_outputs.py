@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import matchwise as mw
-from matchwise.cli.app import main
+from matchwise.cli import main
 from matchwise.reporting.views.savings import TABLES
 
 

@@ -86,7 +86,7 @@ def comparison(base: Analysis, pools: Sequence[Pool], own: Method) -> pl.DataFra
         distances.clear()
         analysis = base.matching(pools, method, note_l1)
         split = feasible_split(analysis)
-        if split["FSATT"] is None:
+        if split["FSATT"] is None or not distances:
             continue
         balance, (l1, counts) = balance_table(analysis), np.array(distances).T
         facts = {

@@ -91,13 +91,14 @@ def read_bills(
     stop = np.cumsum(counts[:-1])
     first, total = stop - counts[:-1], int(stop[-1])
     memory.require(_BYTES_A_BILL * total, f"Holding {total:,} bills", "Study fewer homes at once.")
-    rows = Rows(*(np.empty(total, column.dtype) for column in batches[0].rows))
+    start, end, rank = np.empty((3, total), np.int32)
+    rows = Rows(start, end, np.empty(total), rank)
     cursor = first.copy()
     while batches:
         batch = batches.pop(0)
         _place(_fixed(batch.rows), frozen(batch.homes, np.int64), batch.lengths, cursor, rows)
     if options.corrections == "last":
-        rows.rank[:] += 2 * (np.arange(total) - np.repeat(first, stop - first)).astype(np.int32)
+        rank += 2 * (np.arange(total) - np.repeat(first, stop - first)).astype(np.int32)
     return Bills(rows, first, stop, layout.has_both_dates, unit, (*findings, *unit_findings))
 
 
@@ -156,6 +157,8 @@ def _check_ids(ids: pl.Series, counts: Ints, strangers: pl.Series, unlisted: int
     if not counts.any():
         if not unlisted:
             raise MatchwiseError("The bills have no rows. Check the file, and the unit asked for.")
+        if strangers.to_list() == [""]:
+            raise MatchwiseError("Every id in the bills is blank. Check the id column.")
         raise MatchwiseError(
             f"No id in the bills is among the participants. The bills have {listing(strangers, 3)}"
             f"; the participants have {listing(ids, 3)}. Write them alike."

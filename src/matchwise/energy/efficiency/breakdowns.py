@@ -18,7 +18,9 @@ _TRAJECTORY = {
     "months_since_enrolment": pl.Int64,
     "month": pl.String,
     "participants": pl.Int64,
-    **dict.fromkeys(("participant_use", "control_use", "gap", "low", "high"), pl.Float64),
+    **dict.fromkeys(
+        ("participant_use", "control_use", "gap", "adjusted_gap", "low", "high"), pl.Float64
+    ),
 }
 
 
@@ -55,11 +57,15 @@ def _split(analysis: Analysis, name: str, key: Callable[[Pool], str]) -> pl.Data
 
 
 def trajectory(analysis: Analysis) -> pl.DataFrame:
-    """Both groups' mean use and the plain gap between them, by months since enrolment."""
+    """Both groups' mean use and the gap between them, by months since enrolment.
+
+    The interval is for the gap among homes of equal baseline use. The plain gap's would mostly
+    reflect homes' sizes, which matching has already made alike.
+    """
     from scipy.special import ndtri
 
     members, panel = analysis.members, analysis.panel
-    cohorts = np.unique(members.cohort)
+    cohorts, cohort = np.unique(members.cohort, return_inverse=True)
     critical = ndtri((1 + analysis.options.level) / 2)
     start, stop = members.baseline[0], members.outcome[1]
     rows = []
@@ -73,19 +79,21 @@ def trajectory(analysis: Analysis) -> pl.DataFrame:
         if treated.sum() < 2:
             continue
         use = panel.use[month[who], homes]
-        fit = regress(use, treated, weights=weight, clusters=homes)
-        gap, margin = fit.coefficients[0], critical * fit.std_errors[0]
-        own = np.average(use[treated], weights=weight[treated])
+        columns = np.array([treated, members.baseline_mean[who]]).T
+        fit = regress(use, columns, weights=weight, absorb=[cohort[who]], clusters=homes)
+        adjusted, margin = fit.coefficients[0], critical * fit.std_errors[0]
+        own, other = (np.average(use[arm], weights=weight[arm]) for arm in (treated, ~treated))
         rows.append(
             {
                 "months_since_enrolment": since,
                 "month": panel.label(cohorts[0] + since) if len(cohorts) == 1 else None,
                 "participants": int(treated.sum()),
                 "participant_use": own,
-                "control_use": own - gap,
-                "gap": gap,
-                "low": gap - margin,
-                "high": gap + margin,
+                "control_use": other,
+                "gap": own - other,
+                "adjusted_gap": adjusted,
+                "low": adjusted - margin,
+                "high": adjusted + margin,
             }
         )
     return pl.DataFrame(rows, schema=_TRAJECTORY).fill_nan(None)

@@ -9,7 +9,7 @@ import polars as pl
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.energy.efficiency.months import NEVER, days_in, option_day
 from matchwise.energy.efficiency.options import Options
-from matchwise.energy.participants import Participants, read_participants
+from matchwise.energy.participants import ENROLLED_NAMES, Participants, read_participants
 from matchwise.energy.weather import STATION_NAMES
 from matchwise.errors import MatchwiseError
 from matchwise.tables.frames import Frame, column, listing
@@ -18,10 +18,7 @@ from matchwise.tables.parsing import as_flags, as_ids, as_numbers, looks_like
 from matchwise.tables.reader import FilePath
 
 ROLES = {
-    "enrolled": (
-        *("enrolment", "enrollment", "enrolment_date", "enrollment_date", "enrolled_on"),
-        *("enrolled_date", "enroll_date", "wave_start", "install_start", "installation_start"),
-    ),
+    "enrolled": ENROLLED_NAMES,
     "installed": ("install_date", "install_finish", "install_end", "installation_finish"),
     "opened": ("account_opened", "account_open_date", "open_date", "move_in"),
     "closed": ("account_closed", "account_close_date", "close_date", "move_out"),

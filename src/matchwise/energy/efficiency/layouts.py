@@ -123,7 +123,7 @@ def find_layout(names: list[str], columns: Mapping[str, str], unit: str | None) 
                 f"The bills have several columns for one month, among {listing(wide)}. "
                 "Keep one column of use for each month."
             )
-        kept = {role: found[role] for role in ("id", "unit") if role in found}
+        kept = {role: name for role, name in found.items() if role in ("id", "unit")}
         return Layout(kept, wide, unit or _unit_in(next(iter(wide))))
 
     found["usage"] = header.need("usage")

@@ -92,7 +92,8 @@ def _match(
         return Block(pool, failure="No control shares their segment and their billed months.")
     use = pool.baseline_use(panel, everyone)
     treated = np.arange(len(everyone)) < count
-    if method is None:
+    # Where all baselines are the same, every candidate is a perfect match.
+    if method is None or not (extra or any(np.ptp(month) for month in use)):
         matches = Matches.of_strata(np.zeros(len(everyone), np.int64), treated, (True,), None)
     else:
         names = ["use_" + panel.label(month).replace("-", "_") for month in pool.baseline]

@@ -95,6 +95,11 @@ class Members:
         )
         return self._rows(panel, period, range(period[0].min(), period[1].max()))
 
+    @property
+    def baseline_mean(self) -> Floats:
+        mean: Floats = self.lags[12]
+        return mean
+
     def lags_for(self, rows: Rows) -> Floats:
         """The baseline's ``LAGS``, by rows."""
         return np.array([self.lags[k].take(rows.member) for k in (12, rows.month % 12, 13, 14)])

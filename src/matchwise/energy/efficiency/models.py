@@ -80,7 +80,7 @@ def exposure(members: Members, rows: Rows, panel: Panel) -> float:
 
 def dose(members: Members, rows: Rows, panel: Panel) -> Floats:
     """The treatment regressor."""
-    return rows.treated * exposure(members, rows, panel)
+    return np.where(rows.treated, exposure(members, rows, panel), 0.0)
 
 
 def active(members: Members, month: int, panel: Panel) -> tuple[Ints, Ints]:

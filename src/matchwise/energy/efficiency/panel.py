@@ -63,7 +63,8 @@ class Panel:
     @cached_property
     def last_month(self) -> Ints:
         """Each home's last month with a billed day; negative if it has none in the panel."""
-        return np.searchsorted(self.edges[:-1], self.billed[1]) - 1
+        months: Ints = np.searchsorted(self.edges[:-1], self.billed[1]) - 1
+        return months
 
     def label(self, month: int) -> str:
         return label(self.origin + month)
@@ -85,7 +86,7 @@ class Panel:
 
     def _overlap(self, month: int, start: Ints, end: Ints) -> Ints:
         days = np.minimum(end, self.edges[month + 1]) - np.maximum(start, self.edges[month])
-        return np.maximum(days, 0)
+        return np.asarray(np.maximum(days, 0))
 
 
 def calendarise(bills: Bills, homes: Homes, months_back: int) -> Panel:

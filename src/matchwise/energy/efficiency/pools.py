@@ -147,7 +147,7 @@ def _controls_for(
         return others | ((panel.untouched > outcome.start) & (panel.untouched != NEVER))
     # Controls that carry an enrolment date belong to that wave.
     own = others & ((panel.cohort == cohort) | (panel.cohort == NEVER))
-    return own if own.any() else others
+    return np.asarray(own if own.any() else others)
 
 
 def _window(panel: Panel, cohort: int, members: Ints, most: int) -> range:

@@ -104,7 +104,7 @@ def simulate_bills(
     if months_before > 1:
         keenness += selection * np.log(use[: months_before - 1].sum(axis=0)) / _SPREAD
     treated = np.isin(np.arange(size), np.argsort(keenness)[controls:])
-    edges = (reads + offset[:, None]).astype(np.int32)
+    edges = reads + offset[:, None]
     starts, ends = edges[treated, :-1].T, edges[treated, 1:].T
     since = np.maximum(starts, enrolled[treated])
     exposed = np.maximum(ends - since, 0)

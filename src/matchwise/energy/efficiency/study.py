@@ -1,6 +1,5 @@
 """The entry point: from bills and participants to savings."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from matchwise.arrays import Bools
 from matchwise.energy import partitions
 from matchwise.energy import weather as weather_files
 from matchwise.energy.efficiency import adjustments, checks, layouts
@@ -29,7 +29,7 @@ from matchwise.errors import MatchwiseError
 from matchwise.methods.match import checked_method
 from matchwise.methods.method import Method
 from matchwise.options import require_choice
-from matchwise.tables.frames import Frame, like, snapshot
+from matchwise.tables.frames import Frame, like
 from matchwise.tables.options import ReadOptions
 from matchwise.tables.reader import FilePath, check_options
 
@@ -119,7 +119,7 @@ def savings(
     findings += checks.on_homes(analysis, attrition, estimate)
     findings += checks.on_balance(balance, estimate, matched=opt_in)
     given = {"bills": bills, "participants": participants, "weather": weather}
-    frames = _frames({**given, "typical_weather": typical_weather})
+    frames = partitions.frames_among({**given, "typical_weather": typical_weather})
     kind = bills if "bills" in frames else participants
     whole = estimate.participants == homes.treated.sum()
     return Savings(
@@ -173,7 +173,7 @@ def _settled(options: Options, homes: Homes, opt_in: bool) -> Options:
     return replace(options, future_controls=future)
 
 
-def _arms(homes: Homes, options: Options) -> list[Any]:
+def _arms(homes: Homes, options: Options) -> list[Bools]:
     return [homes.treated] if options.future_controls else [homes.treated, ~homes.treated]
 
 
@@ -216,6 +216,8 @@ def _account(attrition: Attrition, pools: Plan, analysis: Analysis) -> None:
 def _why_nothing(attrition: Attrition, analysis: Analysis) -> str:
     panel = analysis.panel
     failure = next((block.failure for block in analysis.blocks if block.failure), "")
+    if analysis.options.model != "lagged" and not any(pool.baseline for pool in analysis.pools):
+        failure = failure or "Fixed effects need bills from before enrolment."
     advice = failure or (
         f"Both groups have bills from {panel.label(0)} to {panel.label(panel.months - 1)}: check "
         "the enrolment dates against those, or lower min_baseline_months."
@@ -249,8 +251,3 @@ def _adjusted(analysis: Analysis) -> dict[str, Any]:
         )
         results["normalised"] = analysis.estimate(normal)
     return results
-
-
-def _frames(given: Mapping[str, Any]) -> dict[str, Frame]:
-    paths = str | os.PathLike | list | tuple | None
-    return {name: snapshot(value) for name, value in given.items() if not isinstance(value, paths)}

@@ -22,10 +22,11 @@ def gap(result: Savings) -> Figure:
         (table.filter(pl.col(_SINCE) < 0), CONTROL, "Before enrolment"),
         (table.filter(pl.col(_SINCE) >= 0), TREATED, "After"),
     ):
-        _intervals(axes, part[_SINCE], part["gap"], part, colour, label)
+        _intervals(axes, part[_SINCE], part["adjusted_gap"], part, colour, label)
+    axes.plot(table[_SINCE], table["gap"], "x", color=GUIDE, markersize=4, label="Unadjusted")
     _time_axis(axes, table)
     axes.set_ylabel(f"Participants less controls\n({result.unit} a day)")
-    figure.legend(loc="outside upper center", ncols=2, **LEGEND)
+    figure.legend(loc="outside upper center", ncols=3, **LEGEND)
     return figure
 
 
@@ -48,7 +49,7 @@ def means(result: Savings) -> Figure:
         grid[0, 0].lines[:2],
         ["Controls", "Participants"],
         loc="outside upper center",
-        ncols=2,
+        ncols=3,
         **LEGEND,
     )
     return figure
@@ -62,7 +63,7 @@ def savings(result: Savings) -> Figure:
     axes.axhline(result.per_day, color=TREATED, linestyle="--", linewidth=1, label="Overall")
     _name_months(axes, 0)
     axes.set_ylabel(f"Savings ({result.unit} a day)")
-    figure.legend(loc="outside upper center", ncols=2, **LEGEND)
+    figure.legend(loc="outside upper center", ncols=3, **LEGEND)
     return figure
 
 

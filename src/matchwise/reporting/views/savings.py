@@ -200,7 +200,10 @@ def _balance(result: Savings, level: str) -> list[Block]:
         Plot(
             partial(result.plot, "means"), "Mean use of both groups. The dotted line is enrolment."
         ),
-        Plot(result.plot, f"The gap between the groups, unadjusted, with {level} intervals."),
+        Plot(
+            result.plot,
+            f"The gap between the groups at equal baseline use, with {level} intervals.",
+        ),
     ]
 
 
