@@ -66,7 +66,7 @@ def test_one_column_settles_the_date_order_for_the_others(read):
 
 def test_an_open_date_order_blocks_only_its_use(read):
     text = "id,start\n1,03/04/2013\n"
-    with pytest.raises(MatchwiseError, match="day_first=True.*--day-first"):
+    with pytest.raises(MatchwiseError, match=r"day_first=True.*--day-first"):
         as_dates(read(text)["start"])
     assert read(text, day_first=True)["start"][0] == date(2013, 4, 3)
     assert read(text, day_first=False)["start"][0] == date(2013, 3, 4)
@@ -88,7 +88,7 @@ def test_booleans(read):
 
 
 def test_labels_take_their_commonest_spelling(read):
-    spellings = ["North", "North", " north", "NORTH", "North.", "Ｎorth", "Zoë", "Zoe\u0308"]
+    spellings = ["North", "North", " north", "NORTH", "North.", "\uff2eorth", "Zoë", "Zoe\u0308"]
     table = read("area,n\n" + "".join(f"{label},1\n" for label in spellings))
     assert table["area"].to_list() == ["North"] * 6 + ["Zoë"] * 2
 

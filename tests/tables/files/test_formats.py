@@ -58,7 +58,7 @@ def test_other_encodings_are_named(read):
 
 def test_a_stray_byte_past_the_sample_is_located(read, monkeypatch):
     monkeypatch.setattr(delimited, "_ENCODING_SAMPLE", 14)
-    with pytest.raises(MatchwiseError, match="Line 2 is not UTF-8.*--encoding"):
+    with pytest.raises(MatchwiseError, match=r"Line 2 is not UTF-8.*--encoding"):
         read(TEXT.encode("cp1252"))
 
 
@@ -144,7 +144,7 @@ def test_a_mistyped_path_gets_a_suggestion(read, tmp_path):
 
 
 def test_an_option_must_apply_to_some_input(read, tmp_path):
-    with pytest.raises(MatchwiseError, match="sheet .* does not apply"):
+    with pytest.raises(MatchwiseError, match=r"sheet .* does not apply"):
         read(TEXT, sheet="a")
     read(workbook(a=[["x", "y"], [1, 2]]), "b.xlsx")
     options = ReadOptions(sheet="a")
@@ -166,7 +166,7 @@ def test_choosing_a_sheet(read):
     first, second = [["a", "b"], [1, 2]], [["a", "b"], [3, 4]]
     assert read(workbook(notes=[["About"], ["this"]], blank=[], data=first)).rows() == [(1, 2)]
     both = workbook(North=first, South=second)
-    with pytest.raises(MatchwiseError, match="'North', 'South'.*--sheet"):
+    with pytest.raises(MatchwiseError, match=r"'North', 'South'.*--sheet"):
         read(both)
     assert read(both, sheet="south").rows() == read(both, sheet=2).rows() == [(3, 4)]
     with pytest.raises(MatchwiseError, match="no sheet 'East'"):

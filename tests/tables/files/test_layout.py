@@ -69,7 +69,7 @@ def test_an_odd_first_row_is_still_data(read, first):
 def test_total_among_names_needs_evidence(read):
     firms = "firm,staff\nShell,10\nEni,20\nTotal,{}\n"
     assert read(firms.format(30)).height == 2
-    with pytest.raises(MatchwiseError, match="Row 4 starts with 'Total'.*footer_rows"):
+    with pytest.raises(MatchwiseError, match=r"Row 4 starts with 'Total'.*footer_rows"):
         read(firms.format(17))
     assert read(firms.format(17), footer_rows=0).height == 3
     assert read(firms.format(17), footer_rows=1).height == 2
@@ -136,10 +136,13 @@ def test_the_header_can_be_named(read):
     [
         (HEADER + "A0,Di,1,234\n" + BODY, "Row 2 .* has 4 fields, but the header in row 1 has 3"),
         (HEADER + BODY + "A0,5\n" + BODY, "Row 5 .* has 2 fields"),
+        (HEADER + BODY * 99 + "1," * 15_000 + "\n" + BODY, "Row 299 .* has 15001 fields"),
+        (HEADER + BODY + "A0,Doe, Di,\n" + BODY, "Row 5 .* has 4 fields"),
         (HEADER + BODY + "A4,D", "Row 5 .* has 2 fields"),
         (HEADER + "A0,Di,1,5\n" * 4, "Row 2 .* has 4 fields"),
         (HEADER + "A0,5\n" * 4, "Row 2 .* has 2 fields"),
     ],
+    ids=lambda text: text[-20:],
 )
 def test_ragged_rows_are_refused(read, text, message):
     with pytest.raises(MatchwiseError, match=message):

@@ -57,8 +57,10 @@ def _require_whole_rows(
 ) -> None:
     """A row with a field too many or too few has its values under the wrong names."""
     start, length = header.first_data_row, grid.length(header.row)
-    needed = min(width, length)
-    faults = [row for row, fields in grid.ragged.items() if start <= row < stop and fields < needed]
+    needed, most = min(width, length), max(grid.usual_length, length)
+    faults = [
+        row for row, n in grid.ragged.items() if start <= row < stop and not needed <= n <= most
+    ]
     if grid.usual_length < needed:
         faults += [
             row for row in grid.rows(start, min(stop, start + 200)) if row not in grid.ragged

@@ -10,6 +10,7 @@ import polars as pl
 
 from matchwise.errors import MatchwiseError
 from matchwise.tables.files.grid import Grid, require_width
+from matchwise.tables.files.header import MAX_TITLE_ROWS
 from matchwise.tables.options import ReadOptions
 
 MAX_RAGGED_ROWS = 20_000
@@ -101,7 +102,7 @@ def _records(text: str, separator: str) -> list[list[str]]:
 
 
 def _cells(data: bytes, separator: str, length: int) -> tuple[Any, dict[int, int]]:
-    """Every row in file order, padded to the longest, and the lengths of the ragged ones."""
+    """Every row in file order, and the lengths of the ragged ones."""
     import pyarrow as pa
 
     try:
@@ -155,12 +156,17 @@ def _merged(regular: Any, ragged: dict[int, list[str]]) -> Any:
     """Put the ragged rows back where they stood, without copying the others."""
     import pyarrow as pa
 
-    width = max(regular.num_columns, *map(len, ragged.values()))
-    require_width(width)
+    # A header may be longer than the data. Any other row's surplus shares one further column.
+    early = [len(fields) for row, fields in ragged.items() if row <= MAX_TITLE_ROWS]
+    width = max([regular.num_columns, *early]) + 1
+    require_width(width - 1)
     names = [str(position) for position in range(width)]
     for name in names[regular.num_columns :]:
         regular = regular.append_column(name, pa.nulls(regular.num_rows, pa.string()))
-    padded = [fields + [None] * (width - len(fields)) for fields in ragged.values()]
+    padded = [
+        [*fields[: width - 1], *[""] * (width - 1 - len(fields)), " ".join(fields[width - 1 :])]
+        for fields in ragged.values()
+    ]
     others = pl.DataFrame(padded, dict.fromkeys(names, pl.String), orient="row")
     inserts = others.to_arrow().cast(regular.schema)
     pieces, taken = [], 0

@@ -131,7 +131,7 @@ def _sums_up(cell: pl.Series, column: pl.Series, with_means: bool) -> bool:
     claim, readings = numbers.readings(cell), numbers.readings(column)
     for mark in claim.allowed:
         values = translate(column, readings.texts, readings.values[mark]).cast(pl.Float64)
-        facts = [values.sum()] if with_means or (values != 0).sum() > 1 else []
+        facts: list[object] = [values.sum()] if with_means or (values != 0).sum() > 1 else []
         facts += [values.mean(), values.median(), values.count()] if with_means else []
         claimed = claim.values[mark][0]
         if any(
