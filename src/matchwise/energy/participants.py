@@ -1,12 +1,12 @@
 """The table of homes: who took part, and whatever else is known about each."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
 from matchwise.arrays import Bools
-from matchwise.energy.columns import Columns, plain
+from matchwise.energy.columns import Columns
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.tables.frames import Frame, listing
@@ -79,11 +79,9 @@ def read_participants(
     with a value in the role ``treated_if_filled`` are the treated ones.
     """
     usual = {**ROLES, **(roles or {})}
-    columns = columns or {}
-    table = load(source, options, text=[*ID_NAMES, columns.get("id", "id"), *text])
-    header = Columns(
-        "participants", table.columns, usual, named_here(columns, usual, table.columns)
-    )
+    given = {role: name for role, name in (columns or {}).items() if role in usual}
+    table = load(source, options, text=[*ID_NAMES, given.get("id", "id"), *text])
+    header = Columns("participants", table.columns, usual, given)
     key = header.need("id")
     table = table.with_columns(as_ids(table[key]))
     if blank := table[key].null_count():
@@ -114,17 +112,6 @@ def read_participants(
             "did not take part too, with 0."
         )
     return Participants(table[key], flags, table, header, findings)
-
-
-def named_here(
-    columns: Mapping[str, str], roles: Collection[str], names: Sequence[str]
-) -> dict[str, str]:
-    """Return the user's names for a table's ``roles``. The id's may be meant for another table."""
-    return {
-        role: name
-        for role, name in columns.items()
-        if role in roles and (role != "id" or plain(name) in map(plain, names))
-    }
 
 
 def _once_each(table: pl.DataFrame, key: str) -> tuple[pl.DataFrame, tuple[Finding, ...]]:

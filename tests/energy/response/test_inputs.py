@@ -151,6 +151,23 @@ def test_gaps_strangers_and_absent_homes_are_counted(summer):
     assert result.by_event["dispatched"].to_list() == [39] * 3
 
 
+def test_rows_without_a_time_or_an_id_are_reported(summer, clean):
+    blanks = [
+        summer.intervals.head(2).with_columns(pl.when(False).then(c)) for c in ("id", "start")
+    ]
+    result = run(summer, pl.concat([summer.intervals, *blanks]))
+    assert_same(result, clean, exactly=True)
+    assert {"readings_undated", "meters_unlisted"} <= codes(result)
+
+
+def test_a_wide_date_stored_as_midnight_in_utc_is_not_moved_to_the_day_before(summer, clean):
+    table = wide(summer.intervals, lambda minute: f"kwh{minute // 60}")
+    table = table.with_columns(pl.col("date").cast(pl.Datetime("us", "UTC")))
+    assert_same(run(summer, table, meter_timezone=summer.timezone), clean)
+    with pytest.raises(mw.MatchwiseError, match="meter_timezone"):
+        run(summer, table)
+
+
 def test_afternoons_alone_suffice(summer, clean):
     result = run(summer, summer.intervals.filter(START.dt.hour().is_between(12, 21)))
     assert result.percent == pytest.approx(clean.percent, abs=2 * clean.percent_std_error)

@@ -1,27 +1,27 @@
 """The command, the report and the plots."""
 
 import json
-import subprocess
-import sys
 
 import polars as pl
 import pytest
 
 import matchwise as mw
+from matchwise.cli import main
 from matchwise.cli.events import demo
 from matchwise.reporting.views import view_of
 from matchwise.reporting.views.events import TABLES
 from tests.energy.response.studies import naive, run
 
 
-def test_the_plainest_files_need_no_further_option(summer, clean, tmp_path):
+def test_the_plainest_files_need_no_further_option(summer, clean, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     naive(summer.intervals).write_csv(tmp_path / "meters.csv")
     summer.participants.select("id", pl.col("treated").cast(int)).write_csv(tmp_path / "homes.csv")
     summer.events.write_csv(tmp_path / "events.csv")
     line = "events meters.csv --participants homes.csv --events events.csv --json --save s.toml"
     for arguments in ([*line.split(), "--timezone", summer.timezone], ["run", "s.toml", "--json"]):
-        command = [sys.executable, "-m", "matchwise", *arguments]
-        printed = json.loads(subprocess.check_output(command, cwd=tmp_path))
+        assert main(arguments) == 0
+        printed = json.loads(capsys.readouterr().out)
         assert printed["percent"] == pytest.approx(clean.percent)
         assert printed["percent_std_error"] == pytest.approx(clean.percent_std_error)
 

@@ -7,6 +7,7 @@ import difflib
 import re
 import zoneinfo
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -67,13 +68,19 @@ def zone_named(name: str, option: str) -> str:
     if fixed := re.fullmatch(r"(?:UTC|GMT)? ?([+-])(0?\d|1[0-2])(?::?00)?", str(name), re.I):
         return f"Etc/GMT{'-' if fixed[1] == '+' else '+'}{int(fixed[2])}"
     wanted = str(name).strip().replace(" ", "_").lower()
-    known = {zone.lower(): zone for zone in zoneinfo.available_timezones() if zone != "localtime"}
+    known = _zones()
     if wanted in known:
         return known[wanted]
     close = [key for key in known if key.endswith(f"/{wanted}")]
     close = close or difflib.get_close_matches(wanted, known, n=1)
     hint = f"Did you mean {known[close[0]]!r}?" if close else "Give one such as 'Europe/London'."
     raise MatchwiseError(f"{option}={name!r} is not a time zone. {hint}")
+
+
+@cache
+def _zones() -> dict[str, str]:
+    names = zoneinfo.available_timezones() - {"localtime", "Factory"}
+    return {name.lower(): name for name in sorted(names)}
 
 
 def seconds(stamps: pl.Series) -> Ints:
@@ -87,14 +94,16 @@ def to_wall(instants: Ints, zone: str) -> Ints:
 
 def to_instant(walls: Ints, zone: str, repeated: Literal["earliest", "latest"]) -> Ints:
     """Return when ``zone``'s clocks showed ``walls``, or ``NEVER`` for times that they skipped."""
-    placed = _stamps(walls.ravel()).dt.replace_time_zone(
-        zone, ambiguous=repeated, non_existent="null"
+    placed = (
+        _microseconds(walls.ravel())
+        .cast(pl.Datetime("us"))
+        .dt.replace_time_zone(zone, ambiguous=repeated, non_existent="null")
     )
     return seconds(placed).reshape(walls.shape)
 
 
 def local(instants: Ints, zone: str) -> pl.Series:
-    return _stamps(instants).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    return _microseconds(instants).cast(pl.Datetime("us", zone))
 
 
 def dates(days: Ints) -> pl.Series:
@@ -115,6 +124,6 @@ def written(wall: int) -> str:
     return str(np.datetime64(int(wall), "s")).replace("T", " ").removesuffix(":00")
 
 
-def _stamps(times: Ints) -> pl.Series:
-    known = pl.Series(times, dtype=pl.Int64).set(pl.Series(~is_time(times)), None)
-    return (known * 1_000_000).cast(pl.Datetime("us"))
+def _microseconds(times: Ints) -> pl.Series:
+    known = is_time(times)
+    return pl.Series(times * known * 1_000_000).scatter(np.flatnonzero(~known), None)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike, NDArray
 
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.energy.response.calendar import HOUR, local
@@ -19,7 +20,7 @@ from matchwise.energy.response.timeline import Window
 from matchwise.search.compiled import in_parallel, thread_count
 from matchwise.tables.frames import Frame
 
-Columns = Mapping[str, object]
+Rows = Mapping[str, NDArray[Any]]
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 _MOST_AT_ONCE = 4
@@ -62,8 +63,8 @@ class _OneEvent:
 
     totals: Mapping[Model, Tally]
     shape: Tally
-    summary: pl.DataFrame
-    hourly: pl.DataFrame
+    summary: Rows
+    hourly: Rows
 
 
 @dataclass(frozen=True)
@@ -91,15 +92,17 @@ class Estimator:
         totals = {model: reduce(add, (part.totals[model] for part in parts)) for model in models}
         return Estimates(
             totals,
-            self.rows({}, totals[self.model]),
+            stacked([self.rows({}, totals[self.model])]),
             pl.concat(part.by_type for part in parts),
             pl.concat(part.by_event for part in parts).sort("start", "end", "type"),
             pl.concat(part.hourly for part in parts).sort("_order", "start").drop("_order"),
             pl.concat(part.average_event for part in parts),
         )
 
-    def rows(self, keys: Columns, sums: Tally) -> pl.DataFrame:
-        return pl.DataFrame({**keys, **summarise(sums, self.level)}).fill_nan(None)
+    def rows(self, keys: Mapping[str, ArrayLike], sums: Tally) -> Rows:
+        """Summarise ``sums``, after ``keys`` that have one value, or one for each row."""
+        labels = {name: np.broadcast_to(key, len(sums.homes)) for name, key in keys.items()}
+        return labels | summarise(sums, self.level)
 
     def _of_kind(
         self, panel: Panel, windows: Sequence[Window], members: Bools, models: Sequence[Model]
@@ -113,31 +116,32 @@ class Estimator:
             hourly.append(one.hourly)
         assert average is not None
 
-        events, periods, kind = pl.concat(by_event), pl.concat(hourly), windows[0].event.kind
-        about = {
+        zone, kind = panel.calendar.zone, windows[0].event.kind
+        events, periods = stacked(by_event, zone), stacked(hourly, zone)
+        about: dict[str, ArrayLike] = {
             "type": kind,
             "events": int((events["hours"] > 0).sum()),
             "hours": events["hours"].sum(),
             "temperature": np.array([events["temperature"].mean()], float),
         }
-        by_type = self.rows(about, totals[self.model])
+        by_type = stacked([self.rows(about, totals[self.model])])
         hours = np.arange(panel.calendar.per_day) * panel.calendar.period / HOUR
-        day = {"type": kind, "hour": hours, "event_share": _event_share(periods, hours)}
-        return Estimates(totals, by_type, by_type, events, periods, self.rows(day, average))
+        day: dict[str, ArrayLike] = {
+            "type": kind,
+            "hour": hours,
+            "event_share": _event_share(periods, hours),
+        }
+        return Estimates(
+            totals, by_type, by_type, events, periods, stacked([self.rows(day, average)])
+        )
 
     def _of_event(
         self, panel: Panel, members: Bools, models: Sequence[Model], window: Window
     ) -> _OneEvent:
-        calendar, event, periods, inside = (
-            panel.calendar,
-            window.event,
-            window.periods,
-            window.inside,
-        )
-        block, called = (
-            panel.block(periods, event.dispatched),
-            int((event.dispatched & members).sum()),
-        )
+        calendar, event = panel.calendar, window.event
+        periods, inside = window.periods, window.inside
+        block = panel.block(periods, event.dispatched)
+        called = int((event.dispatched & members).sum())
         each = tally(block, self.model, called)
         own = each.total(inside)
         totals = {
@@ -147,16 +151,16 @@ class Estimator:
         positions, elsewhere = calendar.positions[periods], window.shared & ~inside
         temperatures = self.known.temperatures[self.known.at(calendar.days[periods])]
         keys = {"event": event.name, "type": event.kind}
-        summary = {
+        summary: dict[str, ArrayLike] = {
             **keys,
-            "start": local(np.array([event.start]), calendar.zone),
-            "end": local(np.array([event.end]), calendar.zone),
+            "start": event.start,
+            "end": event.end,
             "hours": own.periods * calendar.period / HOUR,
-            "temperature": temperatures[inside].mean(keepdims=True),
+            "temperature": temperatures[inside].mean(),
         }
-        hourly = {
+        hourly: dict[str, ArrayLike] = {
             **keys,
-            "start": local(calendar.starts[periods], calendar.zone),
+            "start": calendar.starts[periods],
             "hour": positions * calendar.period / HOUR,
             "in_event": inside,
             "in_other_event": elsewhere,
@@ -165,6 +169,19 @@ class Estimator:
         }
         shape = each.gathered(np.where(elsewhere, -1, positions), calendar.per_day)
         return _OneEvent(totals, shape, self.rows(summary, own), self.rows(hourly, each))
+
+
+def stacked(parts: Sequence[Rows], zone: str = "UTC") -> pl.DataFrame:
+    """Make one table, in which NaN is null and ``start`` and ``end`` are times in ``zone``."""
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return pl.DataFrame(
+        [
+            local(values, zone).alias(name)
+            if name in ("start", "end")
+            else pl.Series(name, values, nan_to_null=True)
+            for name, values in columns.items()
+        ]
+    )
 
 
 def in_turn(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:

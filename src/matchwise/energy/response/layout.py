@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, cast
 
 from matchwise.energy.columns import Columns, plain
-from matchwise.energy.participants import ID_NAMES, named_here
+from matchwise.energy.participants import ID_NAMES
 from matchwise.energy.response.calendar import DAY, HOUR, MINUTE
 from matchwise.errors import MatchwiseError
 from matchwise.tables.frames import listing
@@ -72,7 +72,7 @@ def find_layout(
     if stamps not in ("start", "end", None):
         raise MatchwiseError(f"stamps should be 'start' or 'end', not {stamps!r}.")
     edge = cast(Edge | None, stamps)
-    given = named_here(columns, ROLES, names)
+    given = {role: name for role, name in columns.items() if role in ROLES}
     with_units = [name for name in names if _unit_in(name)]
     usual = {**ROLES, "usage": (*ROLES["usage"], *(with_units if len(with_units) == 1 else ()))}
     header = Columns("intervals", names, usual, given)

@@ -119,7 +119,7 @@ class Reducer:
                 kept += pick(*codes, values, of_id, of_time, self.scale, *room)
                 row += len(values)
         readings = Readings(cells[:kept], loads[:kept])
-        strangers = ids["id"].filter(homes < 0).drop_nulls().bottom_k(3).to_list()
+        strangers = ids["id"].filter(homes < 0).fill_null("").bottom_k(3).to_list()
         if self.parts == 1:
             return Piece(readings, None, 0, strangers)
 

@@ -105,8 +105,17 @@ def place(stamps: pl.DataFrame, counts: Ints, layout: Layout, clock: Clock) -> P
 
 
 def _days(dates: pl.Series, clock: Clock) -> pl.Series:
-    if getattr(dates.dtype, "time_zone", None):
-        dates = dates.dt.convert_time_zone(clock.meter_zone or clock.zone)
+    """A wide row's date may be a midnight in some zone, which need not be the meters'."""
+    if not (own := getattr(dates.dtype, "time_zone", None)):
+        return as_dates(dates)
+    there = dates.dt.convert_time_zone(clock.meter_zone or clock.zone)
+    if (there.dt.hour() == 0).all():
+        return as_dates(there)
+    if clock.meter_zone is None or (dates.dt.hour() != 0).any():
+        raise MatchwiseError(
+            f"Column {dates.name!r} holds times in {own}, not dates or the meters' midnights. "
+            "Name the clock that the columns follow with meter_timezone (--meter-timezone)."
+        )
     return as_dates(dates)
 
 

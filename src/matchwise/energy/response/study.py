@@ -15,7 +15,7 @@ from matchwise.energy.response import review
 from matchwise.energy.response.calendar import MINUTE, dates, zone_named
 from matchwise.energy.response.estimator import MODELS, Model
 from matchwise.energy.response.holidays import Holidays, holidays_among
-from matchwise.energy.response.impacts import Estimates, Estimator
+from matchwise.energy.response.impacts import Estimates, Estimator, stacked
 from matchwise.energy.response.inputs import open_inputs
 from matchwise.energy.response.panel import Panel
 from matchwise.energy.response.proxies import Days, Proxies, choose_proxies, describe_days
@@ -159,7 +159,7 @@ def events(
         segments={name: part.impacts(framed) for name, part in parts.items()},
         by_segment=framed(_by_segment(whole, parts)),
         specifications=framed(
-            pl.concat(estimator.rows({"model": [m]}, sums) for m, sums in whole.totals.items())
+            stacked([estimator.rows({"model": m}, sums) for m, sums in whole.totals.items()])
         ),
         validation=validation,
         days=framed(_days(proxies, known, measured_days)),

@@ -33,12 +33,15 @@ class Survey:
         By the stamps' types, as ``kind_of`` names them: files need not agree on those.
     contents
         Each partition's stamps, or None where they were not kept.
+    undated
+        The readings whose stamp is blank.
     """
 
     layout: Layout
     partitions: Sequence[Partition]
     placed: dict[str, Placed]
     contents: Sequence[pl.DataFrame | None]
+    undated: int
 
     @property
     def step(self) -> int:
@@ -50,7 +53,10 @@ class Survey:
 
     @property
     def findings(self) -> list[Finding]:
-        return list({f.code: f for p in self.placed.values() for f in p.findings}.values())
+        findings = {f.code: f for placed in self.placed.values() for f in placed.findings}
+        message = f"{self.undated:,} readings have no date or time, and were left out."
+        blank = Finding("readings_undated", message, {"readings": self.undated})
+        return [*findings.values(), *([blank] if self.undated else [])]
 
     def readings(self) -> tuple[Ints, Ints]:
         """Return the instants at which readings began, and how many began at each."""
@@ -74,9 +80,15 @@ class Survey:
 
 def survey(partitions: Sequence[Partition], layout: Layout, clock: Clock, client: Client) -> Survey:
     totals: dict[str, pl.DataFrame] = {}
-    contents = []
+    contents, undated = [], 0
     names = layout.stamp_columns
     for counted in each(partial(_count, layout), partitions, client=client, task="Reading times"):
+        if any(counted[name].has_nulls() for name in names):
+            blank = counted.filter(pl.any_horizontal(pl.all().is_null()))
+            undated, counted = (
+                undated + int(blank.drop(names).to_numpy().sum()),
+                counted.drop_nulls(),
+            )
         stamps = counted.select(names)
         contents.append(stamps if stamps.height <= _FEW_STAMPS else None)
         if counted.is_empty():
@@ -95,7 +107,9 @@ def survey(partitions: Sequence[Partition], layout: Layout, clock: Clock, client
         table = table.sort(names)
         placed[kind] = place(table.select(names), table.drop(names).to_numpy(), layout, clock)
     in_batches = len(contents) != len(partitions)
-    return Survey(layout, partitions, placed, [None] * len(partitions) if in_batches else contents)
+    return Survey(
+        layout, partitions, placed, [None] * len(partitions) if in_batches else contents, undated
+    )
 
 
 def selected(rows: pl.LazyFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -146,4 +160,4 @@ def _count(layout: Layout, rows: pl.LazyFrame) -> pl.DataFrame:
     used = (np.abs(as_numbers(table[name]).to_numpy()) > 0 for name in values)
     counted = (codes[marks] for marks in used) if values else [codes]
     counts = [pl.Series(f"\0{n}", count_each(c, stamps.height)) for n, c in enumerate(counted)]
-    return stamps.hstack(counts).drop_nulls()
+    return stamps.hstack(counts)

@@ -6,11 +6,12 @@ from operator import add
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from matchwise.arrays import Floats
-from matchwise.energy.response.calendar import HOUR, dates, local
+from matchwise.energy.response.calendar import HOUR, local
 from matchwise.energy.response.estimator import Tally, tally
-from matchwise.energy.response.impacts import Estimator, in_turn
+from matchwise.energy.response.impacts import Estimator, Rows, in_turn, stacked
 from matchwise.energy.response.panel import Panel
 from matchwise.energy.response.result import Validation
 from matchwise.tables.frames import Frame
@@ -80,16 +81,14 @@ def _placebos(panel: Panel, estimator: Estimator) -> tuple[pl.DataFrame, dict[st
     calendar = panel.calendar
     real_days = np.array([window.event.days[0] for window in estimator.windows])
 
-    def staged(day: int) -> tuple[pl.DataFrame, Tally]:
+    def staged(day: int) -> tuple[Rows, Tally]:
         window = estimator.windows[int(np.abs(real_days - day).argmin())]
         times = np.unique(calendar.positions[window.periods[window.inside]])
         block = panel.block(calendar.on(day)[times], window.event.dispatched)
         sums = tally(block, estimator.model, int(window.event.dispatched.sum())).total()
-        return estimator.rows(
-            {"date": dates(np.array([day])), "like": window.event.name}, sums
-        ), sums
+        keys: dict[str, ArrayLike] = {"date": np.datetime64(day, "D"), "like": window.event.name}
+        return estimator.rows(keys, sums), sums
 
     rows, sums = zip(*in_turn(staged, panel.proxies.validation.tolist()), strict=True)
-    return pl.concat(rows), estimator.rows({}, reduce(add, sums)).fill_null(np.nan).row(
-        0, named=True
-    )
+    pooled = estimator.rows({}, reduce(add, sums))
+    return stacked(rows), {name: float(values[0]) for name, values in pooled.items()}
