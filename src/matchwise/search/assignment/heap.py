@@ -1,14 +1,7 @@
 """A binary min-heap in two arrays. The caller keeps its size."""
 
-from typing import cast
-
-import numpy as np
-
 from matchwise.arrays import Ints
 from matchwise.search.compiled import subroutine
-
-# For a literal 0, numba would compile each routine a second time.
-EMPTY = cast(int, np.int64(0))
 
 
 @subroutine

@@ -8,7 +8,7 @@ from matchwise.arrays import Floats, Ints
 from matchwise.search.assignment.costs import between_points, from_matrix
 from matchwise.search.assignment.market import offsets
 from matchwise.search.assignment.offers import Side, both_sides
-from matchwise.search.duplicates import Groups, group_identical
+from matchwise.search.duplicates import group_units
 from matchwise.search.problem import Limits, Units
 
 
@@ -44,7 +44,7 @@ class Network(Nodes):
 
 
 def network_of_points(queries: Units, pool: Units, limits: Limits, rounds: int) -> Network:
-    groups = [_identical(queries), _identical(pool)]
+    groups = [group_units(queries), group_units(pool)]
     queries, pool = queries.take(groups[0].first), pool.take(groups[1].first)
     return Network(
         np.concatenate([side.counts for side in groups]),
@@ -61,10 +61,3 @@ def network_of_matrix(matrix: Floats, rounds: int) -> Network:
         np.concatenate([np.arange(size) for size in matrix.shape]),
         both_sides(queries, pool, Limits(), from_matrix(matrix, queries, pool, rounds)),
     )
-
-
-def _identical(units: Units) -> Groups:
-    tables = [units.points, units.windows, units.avoid]
-    columns = [column for table in tables if table is not None for column in table.T]
-    strata = [] if units.strata is None else [units.strata]
-    return group_identical([*columns, *strata], np.arange(len(units)))

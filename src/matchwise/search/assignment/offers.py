@@ -14,10 +14,11 @@ from matchwise.search import lanes
 from matchwise.search.assignment import heap
 from matchwise.search.assignment.costs import NEVER, Costs, cost_of
 from matchwise.search.assignment.market import Market, two_best
-from matchwise.search.compiled import in_parallel, lean_kernel, spans, subroutine
+from matchwise.search.compiled import in_parallel, integer, lean_kernel, spans, subroutine
 from matchwise.search.problem import Limits, Units
 from matchwise.search.sketch import Singles, sketch
-from matchwise.search.tree import AXIS, CHILD, PARENT, START, STOP, Tree, build, column_length
+from matchwise.search.splitting import AXIS, CHILD, PARENT, START, STOP
+from matchwise.search.tree import Tree, build, column_length
 
 _ROOM_FOR_ROUNDING = 1 + 1e-6
 
@@ -151,7 +152,7 @@ def cheapest(
     nodes, own, dimensions = side.tree.nodes, node - side.first, side.costs.points.shape[1]
     radius = side.costs.radius * side.costs.grid.scale * side.stretch * _ROOM_FOR_ROUNDING
     radius += side.margins[own]
-    found, work, branch = heap.EMPTY, 0, side.roots[own]
+    found, work, branch = integer(0), 0, side.roots[own]
     while branch >= 0:
         work += 8 + dimensions
         room = limit - side.lowest[branch]

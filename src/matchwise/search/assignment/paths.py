@@ -15,7 +15,7 @@ from matchwise.search.assignment import heap
 from matchwise.search.assignment.costs import NEVER
 from matchwise.search.assignment.market import Market, floor_of, offsets
 from matchwise.search.assignment.offers import Side, cheapest, relist
-from matchwise.search.compiled import lean_kernel, subroutine
+from matchwise.search.compiled import integer, lean_kernel, subroutine
 
 
 class Flow(NamedTuple):
@@ -93,7 +93,7 @@ def _augment(
     label[source], state.labelled[0] = 0, source
     labelled, outrun, work = 1, 0, 0
     length, end = price[source] - floor_of(market, source, flow.load[source]), source
-    size = heap.push(keys, items, heap.EMPTY, label[source], nodes + source)
+    size = heap.push(keys, items, integer(0), label[source], nodes + source)
     while size and keys[0] < 2 * length:
         now, item = keys[0] >> 1, items[0]
         if work > limit:
@@ -169,7 +169,7 @@ def _augment(
 @subroutine
 def _drop_superseded(state: Scratch, size: int) -> int:
     """Rebuild the heap without the entries that a shorter path has replaced."""
-    kept = heap.EMPTY
+    kept = integer(0)
     for entry in range(size):
         key, item = state.keys[entry], state.items[entry]
         if not 0 <= item < len(state.label) or key >> 1 == state.label[item]:

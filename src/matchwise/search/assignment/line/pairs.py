@@ -13,7 +13,7 @@ from matchwise.search.assignment.costs import NEVER, Grid, blurred
 from matchwise.search.assignment.line.layout import Line
 from matchwise.search.assignment.line.seats import choose_seats
 from matchwise.search.assignment.market import offsets
-from matchwise.search.compiled import kernel
+from matchwise.search.compiled import integer, kernel
 
 
 def pair_on_line(line: Line) -> tuple[Ints, Ints]:
@@ -50,7 +50,7 @@ def _add_pairs(level: Ints, signed: Ints, low: Ints, high: Ints, grid: Grid) -> 
     inner_low, inner_high = np.full(size, -NEVER), np.full(size, NEVER)
     offer = np.full(size, NEVER)
     keys, items = np.empty(2 * size, np.int64), np.empty(2 * size, np.int64)
-    waiting, unpriced, left = heap.EMPTY, size - 1, size - 2
+    waiting, unpriced, left = integer(0), size - 1, size - 2
     while left >= 0 or waiting:
         if left >= 0:
             right, offer[left] = following[left], NEVER
