@@ -48,16 +48,17 @@ def test_more_dimensions_than_a_vector_holds():
     assert_exact(Units(points[:70]), Units(points[70:]), 2)
 
 
-@pytest.mark.parametrize("shift", [0, 30, 1000])
-@pytest.mark.parametrize("stretch", [1, 10])
-def test_neighbours_closer_together_than_float32_can_tell(shift, stretch):
-    """Each query has a shell of units around it, far from the pool's middle."""
+@pytest.mark.parametrize("shift", [0, 100, 10_000])
+@pytest.mark.parametrize("shifted", [1, 24])
+def test_neighbours_closer_together_than_float32_can_tell(shift, shifted):
+    """Each query has three units almost equally near, in a crowd far from the pool's middle."""
     rng = np.random.default_rng(shift)
-    centres = 0.3 * rng.normal(size=(128, 24)) + shift * rng.choice([-1, 1], (128, 1))
-    centres[:, :2] = centres[:, :2].cumsum(axis=1) * stretch
-    steps = rng.normal(size=(128, 40, 24))
-    steps /= np.linalg.norm(steps, axis=2, keepdims=True) * (1 + 1e-9 * rng.random((128, 40, 1)))
-    assert_exact(Units(centres), Units((centres[:, None] + steps).reshape(-1, 24)), 1)
+    crowd = 0.3 * rng.normal(size=(6000, 24))
+    crowd[:, :shifted] += shift * rng.choice([-1, 1], (len(crowd), 1))
+    queries, steps = crowd[:256], rng.normal(size=(256, 3, 24))
+    steps /= np.linalg.norm(steps, axis=2, keepdims=True) * (1 + 1e-9 * rng.random((256, 3, 1)))
+    pool = np.vstack([crowd[256:], *(queries[:, None] + steps)])
+    assert_exact(Units(queries), Units(pool), 1)
 
 
 def test_the_sides_must_have_the_same_columns():

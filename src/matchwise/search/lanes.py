@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -18,7 +18,7 @@ from numba.extending import lower_builtin, models, register_model
 NARROW = 16
 WIDE = 64
 # Four running totals of this width fit in the processor's registers.
-TILE = WIDE if "+avx512f" in get_host_cpu_features() else NARROW
+TILE = WIDE if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else NARROW
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 Emitter = Callable[..., Any]

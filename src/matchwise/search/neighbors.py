@@ -58,8 +58,6 @@ def answer(
     order = stable_order(search.tree.nodes[search.homes[asking], START])
     asking = asking[order]
     sizes = np.zeros(len(asking), np.int64)
-    least = max(2 * PACKET, 2_000_000 // (pool_size + 1000))
-    parts = spans(len(asking), least, max(8, len(asking) // (2048 * thread_count())))
     budget = _Budget(len(asking))
 
     def work(part: slice) -> list[tuple[slice, Ints, Floats]]:
@@ -82,7 +80,7 @@ def answer(
                 packet = new_packet(search, room)
         return pieces
 
-    found = in_parallel(work, parts, progress)
+    found = in_parallel(work, _batches(len(asking), *search.pool.points.shape), progress)
     starts = np.zeros(len(asking) + 1, np.int64)
     starts[1:][order] = sizes
     np.cumsum(starts, out=starts)
@@ -95,6 +93,13 @@ def answer(
 
     in_parallel(deliver, found if starts[-1] > 500_000 else [list(chain(*found))])
     return neighbors
+
+
+def _batches(queries: int, pool: int, dimensions: int) -> list[slice]:
+    """Long enough to be worth a thread, and short enough for progress even in a full scan."""
+    least = max(2 * PACKET, 2_000_000 // (pool + 1000))
+    usual = min(2048, 1 + 20_000_000_000 // (1 + pool * dimensions))
+    return spans(queries, least, max(8, queries // (usual * thread_count())))
 
 
 class _Budget:

@@ -18,7 +18,6 @@ from matchwise.search.lanes import (
     store,
 )
 from matchwise.search.sketch import Singles, Sketch
-from matchwise.search.splitting import AXIS as AXIS
 from matchwise.search.splitting import (
     CHILD,
     LEAF,
