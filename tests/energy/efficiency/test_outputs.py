@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import polars as pl
 import pytest
@@ -73,3 +74,8 @@ def test_the_demo_finds_its_known_savings(capsys):
     assert record["percent"] == pytest.approx(4.8, abs=3 * record["percent_std_error"])
     assert record["findings"][0]["code"] == "simulated"
     assert len(record["comparison"]) == 5
+
+
+def test_a_result_survives_pickling(study):
+    result = study(design="randomized")
+    assert pickle.loads(pickle.dumps(result)).matched.percent == result.matched.percent

@@ -144,7 +144,8 @@ def _controls_for(
 ) -> Bools:
     others = ~homes.treated
     if options.future_controls:
-        return others | ((panel.untouched > outcome.start) & (panel.untouched != NEVER))
+        later: Bools = (panel.untouched > outcome.start) & (panel.untouched != NEVER)
+        return others | later
     # Controls that carry an enrolment date belong to that wave.
     own = others & ((panel.cohort == cohort) | (panel.cohort == NEVER))
     return np.asarray(own if own.any() else others)

@@ -13,6 +13,7 @@ from matchwise.energy.efficiency import alternatives, breakdowns, records
 from matchwise.energy.efficiency.analysis import Analysis
 from matchwise.energy.efficiency.attrition import Attrition
 from matchwise.energy.efficiency.impact import Estimate
+from matchwise.energy.efficiency.pools import Plan
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.methods.method import Method
@@ -62,7 +63,7 @@ class Savings(Displayable, Estimate):
     method: Method = field(repr=False)
     analysis: Analysis = field(repr=False)
     removals: Attrition = field(repr=False)
-    match: Callable[[], Analysis] = field(repr=False)
+    planned: Callable[..., Plan] = field(repr=False)
     inputs: Mapping[str, Frame] = field(repr=False)
 
     @cached_property
@@ -80,7 +81,9 @@ class Savings(Displayable, Estimate):
     @cached_property
     def matched_analysis(self) -> Analysis:
         """The headline's analysis, or for an experiment the matched one that stands beside it."""
-        return self.match()
+        if self.design == "opt-in":
+            return self.analysis
+        return self.analysis.matching(self.planned(matched=True).pools, self.method)
 
     @cached_property
     def matched(self) -> Estimate | None:

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from matchwise.arrays import Bools
 from matchwise.energy import partitions
 from matchwise.energy import weather as weather_files
 from matchwise.energy.efficiency import adjustments, checks, layouts
 from matchwise.energy.efficiency import homes as home_files
 from matchwise.energy.efficiency.analysis import Analysis
 from matchwise.energy.efficiency.attrition import Attrition, bills_table
-from matchwise.energy.efficiency.bills import read_bills
+from matchwise.energy.efficiency.bills import Bills, read_bills
 from matchwise.energy.efficiency.breakdowns import balance_table
 from matchwise.energy.efficiency.cleaning import clean
 from matchwise.energy.efficiency.climate import read_climate
@@ -26,6 +26,7 @@ from matchwise.energy.efficiency.panel import Panel, calendarise
 from matchwise.energy.efficiency.pools import LOOK_BACK, Plan, plan
 from matchwise.energy.efficiency.result import Savings
 from matchwise.errors import MatchwiseError
+from matchwise.findings import Finding
 from matchwise.methods.match import checked_method
 from matchwise.methods.method import Method
 from matchwise.options import require_choice
@@ -88,27 +89,18 @@ def savings(
 
     homes = read_homes(participants, settings, columns, reading, opt_in=opt_in)
     settings = _settled(settings, homes, opt_in)
-    raw = read_bills(bills, homes.listed.ids, settings, columns, reading, client)
-    cleaned = clean(raw, homes.treated, homes.dates("opened"), homes.dates("closed"), settings)
-    findings = [*homes.listed.findings, *checks.on_bills(cleaned)]
-    attrition, cleaning = (
-        Attrition.after_cleaning(homes, cleaned),
-        bills_table(cleaned, homes.treated),
+    billing = _calendarised(
+        read_bills(bills, homes.listed.ids, settings, columns, reading, client), homes, settings
     )
-    if not all((attrition.kept & arm).any() for arm in _arms(homes, settings)):
-        remarks = " ".join(finding.message for finding in findings)
-        raise MatchwiseError(f"One group has no usable bills. {attrition.summary()} {remarks}")
-    panel = calendarise(cleaned.bills, homes, settings.baseline_months + LOOK_BACK)
-    unit = raw.unit
-    del raw, cleaned
-
+    panel, attrition = billing.panel, billing.attrition
     climate = None
     if weather is not None:
         climate = read_climate(weather, typical_weather, homes, panel, settings, columns, reading)
-    base = Analysis(homes, panel, climate, settings)
     planned = partial(plan, homes, panel, attrition.kept, _reported(panel, settings), settings)
     pools = planned(matched=opt_in)
-    analysis = base.matching(pools.pools, method if opt_in else None)
+    analysis = Analysis(homes, panel, climate, settings).matching(
+        pools.pools, method if opt_in else None
+    )
     _account(attrition, pools, analysis)
     estimate = analysis.estimate(analysis.impact)
     if estimate is None:
@@ -116,8 +108,12 @@ def savings(
     analysis.check_weather()
 
     balance = balance_table(analysis)
-    findings += checks.on_homes(analysis, attrition, estimate)
-    findings += checks.on_balance(balance, estimate, matched=opt_in)
+    findings = (
+        *homes.listed.findings,
+        *billing.findings,
+        *checks.on_homes(analysis, attrition, estimate),
+        *checks.on_balance(balance, estimate, matched=opt_in),
+    )
     given = {"bills": bills, "participants": participants, "weather": weather}
     frames = partitions.frames_among({**given, "typical_weather": typical_weather})
     kind = bills if "bills" in frames else participants
@@ -128,17 +124,39 @@ def savings(
         design=design,
         estimand=("SATT" if whole else "FSATT") if opt_in else "ITT",
         model=settings.model,
-        unit=unit,
+        unit=billing.unit,
         attrition=like(attrition.table(), kind),
-        cleaning=like(cleaning, kind),
+        cleaning=like(billing.cleaning, kind),
         balance=like(balance, kind),
-        findings=tuple(findings),
+        findings=findings,
         method=method,
         analysis=analysis,
         removals=attrition,
-        match=lambda: analysis if opt_in else base.matching(planned(matched=True).pools, method),
+        planned=planned,
         inputs=frames,
     )
+
+
+class _Billing(NamedTuple):
+    """What is kept of the bills, which are too large to hold on to."""
+
+    panel: Panel
+    attrition: Attrition
+    cleaning: pl.DataFrame
+    unit: str
+    findings: list[Finding]
+
+
+def _calendarised(bills: Bills, homes: Homes, options: Options) -> _Billing:
+    cleaned = clean(bills, homes.treated, homes.dates("opened"), homes.dates("closed"), options)
+    findings = list(checks.on_bills(cleaned))
+    attrition = Attrition.after_cleaning(homes, cleaned)
+    kept = homes.treated[attrition.kept]
+    if not kept.any() or (kept.all() and not options.future_controls):
+        remarks = " ".join(finding.message for finding in findings)
+        raise MatchwiseError(f"One group has no usable bills. {attrition.summary()} {remarks}")
+    panel = calendarise(cleaned.bills, homes, options.baseline_months + LOOK_BACK)
+    return _Billing(panel, attrition, bills_table(cleaned, homes.treated), bills.unit, findings)
 
 
 def _refuse_idle(
@@ -171,10 +189,6 @@ def _settled(options: Options, homes: Homes, opt_in: bool) -> Options:
             "List the homes that did not take part too, with treated = 0."
         )
     return replace(options, future_controls=future)
-
-
-def _arms(homes: Homes, options: Options) -> list[Bools]:
-    return [homes.treated] if options.future_controls else [homes.treated, ~homes.treated]
 
 
 def _reported(panel: Panel, options: Options) -> range:
