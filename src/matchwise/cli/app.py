@@ -72,7 +72,8 @@ def attempt(arguments: Sequence[str]) -> int:
         execute(arguments)
         sys.stdout.flush()
     except CycloptsError as error:
-        return _fail(str(error), 2)
+        command = f"{arguments[0]} " if arguments and arguments[0] in COMMANDS else ""
+        return _fail(f"{error} See matchwise {command}--help.", 2)
     except MatchwiseError as error:
         return _fail(str(error), 1)
     except MemoryError:

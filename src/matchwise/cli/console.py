@@ -58,16 +58,19 @@ def showing_progress() -> Iterator[None]:
         if console.is_terminal and waited > _QUIET_SECONDS:
             bar.update(row, description=task, completed=share_done)
             if not bar.live.is_started:
-                stack.enter_context(bar)
-        elif waited > _LOG_SECONDS:
+                bar.start()
+        elif waited > _LOG_SECONDS and share_done < 1:
             mention(f"{task}: {share_done:.0%}")
             since = time.monotonic()
 
-    with ExitStack() as stack, listening(listen), on_compile(announce_compiling):
-        yield
+    try:
+        with listening(listen), on_compile(announce_compiling):
+            yield
+    finally:
+        bar.live.stop()
 
 
 @cache
 def announce_compiling() -> None:
     """Say so, once, when this is a first run."""
-    mention("Compiling for this machine. Later runs skip this step.")
+    mention("Compiling for this machine. Later runs normally skip this step.")
