@@ -1,16 +1,19 @@
 """Linear maps from covariates to points, whose Euclidean distance is the chosen distance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from matchwise.arrays import Floats, Ints
+from matchwise.search.compiled import in_parallel, one_blas_thread
 
 # A direction with less than this share of the largest variance is rounding noise.
 _REDUNDANT = 1e-11
-_BLOCK_VALUES = 2**16
+_BLOCK_VALUES = 2**17
+_SHARES = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +47,11 @@ class Embedding:
         points = np.empty((size, self.dimensions))
         transform = self.transform / self.spread[:, None]
         product = np.multiply if transform.size == 1 else np.matmul
-        for part, block in _centred_blocks(self.columns, self.center, rows):
+
+        def place(part: slice, block: Floats) -> None:
             product(block.T, transform, out=points[part])
+
+        _over_blocks(place, self.columns, self.center, rows)
         return points
 
     def then(self, matrix: Floats) -> "Embedding":
@@ -69,13 +75,15 @@ def moments(columns: Sequence[Floats], weights: Floats | None = None) -> Moments
     # Squares of huge or tiny values would overflow or vanish.
     scale = np.array([_magnitude(column) for column in columns])
     root = None if weights is None else np.sqrt(weights / weights.mean())
-    products = np.zeros((len(columns), len(columns)))
-    for part, block in _centred_blocks(columns, mean, None):
+
+    def multiply(part: slice, block: Floats) -> Floats:
         block *= 1 / scale[:, None]
         if root is not None:
             block *= root[part]
         # For a few columns, BLAS's symmetric product is slower than its general one.
-        products += block @ (block.copy() if len(block) < 16 else block).T
+        return block @ (block.copy() if len(block) < 16 else block).T
+
+    products = _over_blocks(multiply, columns, mean, None)
     norms = np.sqrt(np.diag(products))
     varies = norms / np.sqrt(size) > 2 * np.finfo(float).eps * np.abs(mean) / scale
     norms = np.where(varies, norms, np.inf)
@@ -93,7 +101,8 @@ def whitened(columns: Sequence[Floats], weights: Floats | None = None) -> Embedd
 
 def whitening(correlation: Floats) -> Floats:
     """A matrix ``T`` for which ``T @ T.T`` is the (pseudo-)inverse of ``correlation``."""
-    variances, axes = np.linalg.eigh(correlation)
+    with one_blas_thread():
+        variances, axes = np.linalg.eigh(correlation)
     real = variances > _REDUNDANT * variances.max()
     if not real.any():
         return np.ones((len(correlation), 1))
@@ -116,16 +125,30 @@ def _magnitude(column: Floats) -> float:
     return float(2.0 ** np.round(np.log2(largest))) if largest else 1.0
 
 
-def _centred_blocks(
-    columns: Sequence[Floats], center: Floats, rows: Ints | None
-) -> Iterator[tuple[slice, Floats]]:
-    """Yield the columns less their centres, as the rows of blocks that fit in the cache."""
+def _over_blocks(
+    work: Callable[[slice, Floats], Floats | None],
+    columns: Sequence[Floats],
+    center: Floats,
+    rows: Ints | None,
+) -> Floats:
+    """Add up what ``work`` returns for blocks of the centred columns that fit in the cache.
+
+    The blocks depend only on the size of the data, so the sum is the same on any threads.
+    """
     size = len(columns[0]) if rows is None else len(rows)
-    step = max(_BLOCK_VALUES // len(columns), 2048)
-    buffer = np.empty((len(columns), min(step, size)))
-    for start in range(0, size, step):
-        part = slice(start, min(start + step, size))
-        block = buffer[:, : part.stop - start]
-        for column, middle, out in zip(columns, center, block, strict=True):
-            np.subtract(column[part] if rows is None else column[rows[part]], middle, out=out)
-        yield part, block
+    step = max(_BLOCK_VALUES // len(columns), 4096)
+    starts = range(0, size, step)
+
+    def run(share: int) -> Any:
+        buffer, total = np.empty((len(columns), min(step, size))), np.zeros(())
+        for start in starts[share::_SHARES]:
+            part = slice(start, min(start + step, size))
+            block = buffer[:, : part.stop - start]
+            for column, middle, out in zip(columns, center, block, strict=True):
+                np.subtract(column[part] if rows is None else column[rows[part]], middle, out=out)
+            if (result := work(part, block)) is not None:
+                total = total + result
+        return total
+
+    with one_blas_thread():
+        return np.asarray(sum(in_parallel(run, range(min(len(starts), _SHARES)))))

@@ -83,7 +83,9 @@ class Matches:
     @cached_property
     def is_target(self) -> Bools:
         """Whether a unit looked for matches and found some."""
-        return self.by_unit(np.bincount(self.source, minlength=self.group_count)) > 0
+        matched = np.zeros(self.group_count + 1, bool)
+        matched[self.source] = True
+        return matched[self.group]
 
     @cached_property
     def target_weight(self) -> Floats:
@@ -170,4 +172,4 @@ class Matches:
         return numbers[self.group]
 
     def _over_links(self, end: Ints, values: Floats | Ints) -> Floats:
-        return np.bincount(end, values, self.group_count).astype(float)
+        return np.bincount(end, values, self.group_count).astype(float, copy=False)

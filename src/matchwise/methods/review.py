@@ -1,5 +1,7 @@
 """Quick checks that every design gets, whatever its method."""
 
+from functools import partial
+
 import numpy as np
 
 from matchwise.arrays import Floats, Ints
@@ -7,6 +9,7 @@ from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.methods.design import TARGET_ARMS, Design
 from matchwise.methods.method import arm_name
+from matchwise.search.compiled import in_parallel, one_blas_thread
 from matchwise.tables.covariates import Variable
 from matchwise.tables.frames import listing
 from matchwise.tables.sample import Sample
@@ -90,9 +93,9 @@ def _overlap(design: Design) -> list[Finding]:
     for arm in TARGET_ARMS[design.target]:
         targets, pool = sample.arm(arm), sample.arm(not arm)
         matched = targets[design.matches.is_target[targets]]
-        beyond = {}
-        for variable in sample.covariates.variables:
-            beyond |= _beyond_reach(variable, matched, pool)
+        check = partial(_beyond_reach, targets=matched, pool=pool)
+        found = in_parallel(check, sample.covariates.variables)
+        beyond = {name: count for counts in found for name, count in counts.items()}
         if beyond:
             message = (
                 f"Some {arm_name(arm)}s lie where there is no {arm_name(not arm)}: in "
@@ -159,16 +162,18 @@ def _standardised_differences(design: Design, variables: list[Variable]) -> tupl
     """Absolute differences in means before and after, in the targets' standard deviations."""
     sample = design.before
     weights = design.matches.weights if sample is design.sample else design.weights[sample.rows]
-    used = np.flatnonzero(weights)
+    used = np.flatnonzero(weights > 0)
     after = _contrast(sample, used, weights[used])
     before = _contrast(sample, slice(None), sample.weights)
     reference = slice(None) if design.target == "ATE" else sample.arm(design.target == "ATT")
-    gaps = np.empty((2, len(variables)))
-    for j, variable in enumerate(variables):
+
+    def differences(variable: Variable) -> tuple[float, float]:
         spread = _unit_range(variable, reference).std() or _unit_range(variable, slice(None)).std()
-        width = variable.bounds[1] - variable.bounds[0]
-        gaps[:, j] = before @ variable.values, after @ variable.values[used]
-        gaps[:, j] /= spread * width
+        unit = spread * (variable.bounds[1] - variable.bounds[0])
+        return before @ variable.values / unit, after @ variable.values[used] / unit
+
+    with one_blas_thread():
+        gaps = np.transpose(in_parallel(differences, variables))
     return np.abs(gaps[0]), np.abs(gaps[1])
 
 
@@ -178,7 +183,7 @@ def _contrast(sample: Sample, rows: Ints | slice, weights: Floats | None) -> Flo
     if weights is None:
         count = np.count_nonzero(treated)
         return np.where(treated, 1 / count, -1 / (len(treated) - count))
-    total = weights @ treated
+    total = weights[treated].sum()
     contrast: Floats = weights * np.where(treated, 1 / total, -1 / (weights.sum() - total))
     return contrast
 

@@ -28,6 +28,7 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _thread = threading.local()
+_blas_lock = threading.Lock()
 
 # In a kernel, this makes a constant or a narrow integer 64 bits wide, so that the subroutine it
 # is passed to is compiled only once.
@@ -162,6 +163,27 @@ def in_parallel(
     if progress is not None:
         progress(1.0)
     return [results[number] for number in range(len(tasks))]
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep matrix products on the calling thread. BLAS's own threads spin for a tenth of a second
+    after each, and would take the processors from the search that follows."""
+    if not _blas_lock.acquire(blocking=False):  # Another block has set the limit, and will lift it.
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _blas_lock.release()
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _pop(waiting: list[int]) -> int | None:

@@ -97,9 +97,11 @@ def answer(
 
 def _batches(queries: int, pool: int, dimensions: int) -> list[slice]:
     """Long enough to be worth a thread, and short enough for progress even in a full scan."""
-    least = max(2 * PACKET, 2_000_000 // (pool + 1000))
-    usual = min(2048, 1 + 20_000_000_000 // (1 + pool * dimensions))
-    return spans(queries, least, max(8, queries // (usual * thread_count())))
+    packets = -(-queries // PACKET)
+    least = max(2, 25_000 // (pool + 1000))
+    usual = min(64, 1 + 300_000_000 // (1 + pool * dimensions))
+    parts = spans(packets, least, max(20, packets // (usual * thread_count())))
+    return [slice(part.start * PACKET, min(part.stop * PACKET, queries)) for part in parts]
 
 
 class _Budget:

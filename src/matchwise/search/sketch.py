@@ -6,7 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from matchwise.arrays import Floats
-from matchwise.search.compiled import aligned, frozen, in_parallel, lean_kernel, spans
+from matchwise.search.compiled import (
+    aligned,
+    frozen,
+    in_parallel,
+    lean_kernel,
+    one_blas_thread,
+    spans,
+)
 from matchwise.search.lanes import NARROW, add_product, load_narrow, narrow, store
 from matchwise.search.problem import Units
 
@@ -109,7 +116,8 @@ def _principal_axes(sample: Floats) -> Singles:
     floor = 1e-4 * covariance.trace() / dimensions
     if not floor > 0:
         return unturned
-    variances, axes = np.linalg.eigh(covariance)
+    with one_blas_thread():
+        variances, axes = np.linalg.eigh(covariance)
     shrinkage = np.log(covariance.diagonal() + floor).mean() - np.log(variances + floor).mean()
     if shrinkage < 0.2 + dimensions / size:
         return unturned

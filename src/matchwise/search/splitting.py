@@ -34,15 +34,18 @@ Places = NDArray[np.int32]
 START, STOP, CHILD, AXIS, PARENT, DEPTH = range(6)
 
 LEAF = WIDE
-_EVEN = 8 * LEAF  # Nodes up to this size are split by count, to fill their leaves.
 WORTH_A_THREAD = 8_000
 
 
 class _Growth(NamedTuple):
-    """What the threads share. Each keeps to its own stretch of ``order`` and ``spare``."""
+    """What the threads share. Each keeps to its own stretch of ``order`` and ``spare``.
+
+    Nodes of up to ``even`` units are split by count, to fill their leaves.
+    """
 
     rows: Singles
     dimensions: int
+    even: int
     widths: Floats
     order: Places
     spare: Places
@@ -59,11 +62,12 @@ def grow(pool: Sketch, widths: Floats, strata: int) -> tuple[Places, Singles, Pl
     cuts, used = np.empty(len(nodes), np.float32), np.array([strata])
     order = _plant_roots(pool.units, nodes[:strata])
     dimensions = pool.units.points.shape[1]
-    growth = _Growth(pool.rows, dimensions, widths, order, np.empty_like(order), nodes, cuts, used)
+    even, spare = LEAF * min(max(dimensions, 8), 48), np.empty_like(order)
+    growth = _Growth(pool.rows, dimensions, even, widths, order, spare, nodes, cuts, used)
 
     def split(tops: Ints, largest: int) -> None:
         sums = np.empty((2, columns + NARROW), np.float32)
-        keys, stack = np.empty(_EVEN + WIDE, np.float32), np.empty(64, np.int64)
+        keys, stack = np.empty(even + WIDE, np.float32), np.empty(64, np.int64)
         _split(growth, tops, largest, sums, keys, stack)
 
     def split_all(largest: int) -> None:
@@ -114,7 +118,7 @@ def _split(
                     break
             middle = start
             if axis >= 0:
-                if size <= _EVEN:
+                if size <= growth.even:
                     cut = _even_cut(growth, start, size, axis, keys)
                 middle = _partition(growth, start, stop, axis, cut, keys)
             if not start < middle < stop:  # The rows are alike, so any halves will do.

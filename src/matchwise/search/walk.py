@@ -21,7 +21,7 @@ from matchwise.search.lanes import (
 )
 from matchwise.search.layout import PACKET, Packet, Search
 from matchwise.search.ranks import kth_smallest
-from matchwise.search.splitting import AXIS, CHILD, START, STOP
+from matchwise.search.splitting import AXIS, CHILD, DEPTH, START, STOP
 from matchwise.search.tree import column_length, safe_half
 
 _UNBOUNDED = 3e38  # Finite, so that the infinitely far box of an empty node is passed over.
@@ -71,11 +71,13 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
     while height:
         height -= 1
         at_home &= height > 0
-        node = stack[height, 0]
-        active = reaching_box(boxes, node, probes, bounds, stack[height, 1], dimensions, windows)
+        node, active = stack[height, 0], stack[height, 1]
+        child = nodes[node, CHILD]
+        # While boxes turn hardly any lane away, every fourth level of branches is test enough.
+        if not (child and nodes[node, DEPTH] & 3 and bit_count(active) > PACKET - 8):
+            active = reaching_box(boxes, node, probes, bounds, active, dimensions, windows)
         if not active:
             continue
-        child = nodes[node, CHILD]
         if child:
             left = active & at_most(load_wide(probes, nodes[node, AXIS] * PACKET), cuts[node])
             near = 0 if 2 * bit_count(left) >= bit_count(active) else 1
