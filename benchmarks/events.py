@@ -70,9 +70,8 @@ def _one_worker():
     import distributed
 
     return distributed.Client(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
-        env={"POLARS_MAX_THREADS": "1"},
-    )  # fmt: skip
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
 
 
 def on_one_worker(intervals):
@@ -93,7 +92,7 @@ CASES = [
         for split in ("meter", "date")
     ),
     Case(
-        "Events, 288 million readings, on a cluster of one single-threaded worker",
+        "Events, 288 million readings, on a cluster of one worker",
         partial(files, 100_000, "meter"),
         on_one_worker,
         size="large",

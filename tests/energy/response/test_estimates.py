@@ -1,5 +1,6 @@
 """The numbers, against plain arithmetic, regression and simulated truth."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -246,6 +247,18 @@ def test_any_method_of_the_library_serves(method):
     sign = 1 - 2 * rows["treated"].cast(int)
     expected = (sign * rows["weight"] * rows["change"]).sum() / rows["treated"].sum()
     assert result.kw == pytest.approx(expected, abs=1e-6)
+
+
+def test_identical_homes_need_no_matching(summer):
+    flat = replace(summer, intervals=summer.intervals.with_columns(kwh=2.0))
+    result = run(flat, lowered(flat, flat.events, 0.5))
+    assert (result.percent, result.percent_std_error) == pytest.approx((25, 0))
+
+
+def test_a_segment_without_readings_is_left_out(summer):
+    absent = summer.participants.filter("treated", segment="flat")
+    intervals = summer.intervals.join(absent, on="id", how="anti")
+    assert list(run(summer, intervals, participants=summer.participants).segments) == ["house"]
 
 
 def test_one_participant_has_no_standard_error(summer):

@@ -28,8 +28,9 @@ class Tally:
 
     Parameters
     ----------
-    periods, homes, called
-        How many periods were measured, and the participants measured and dispatched in them.
+    periods, homes, called, controls
+        How many periods were measured; the participants measured and dispatched in them, and the
+        controls used.
     gross
         Observed load without its signs.
     reduction_parts, observed_parts
@@ -40,6 +41,7 @@ class Tally:
     periods: Floats
     homes: Floats
     called: Floats
+    controls: Floats
     reduction: Floats
     observed: Floats
     gross: Floats
@@ -80,9 +82,16 @@ def tally(block: Block, model: Model, called: int) -> Tally:
     load = block.load[:, :first]
     load_parts = _deviations(load, block.weights[:, :first], 1.0, out=np.empty(load.shape))
     measured = (homes > 0).astype(float)
-    observed, gross = load.sum(axis=1), np.abs(load).sum(axis=1)
     return Tally(
-        measured, homes, measured * called, other - own, observed, gross, parts, load_parts
+        periods=measured,
+        homes=homes,
+        called=measured * called,
+        controls=np.count_nonzero(block.weights[:, first:], axis=1).astype(float),
+        reduction=other - own,
+        observed=load.sum(axis=1),
+        gross=np.abs(load).sum(axis=1),
+        reduction_parts=parts,
+        observed_parts=load_parts,
     )
 
 
@@ -161,8 +170,9 @@ def summarise(sums: Tally, level: float) -> dict[str, Floats]:
     )
     freedom = np.nan_to_num(freedom, nan=np.inf)
     # One participant, or one control, shows nothing of how homes vary.
-    variance = np.where(homes > 1, own_square + other_square, np.nan)
-    variance[(used[1] == 0) & (used[0] > 0)] = np.nan
+    variance = np.where(
+        (homes > 1) & (sums.controls > sums.periods), own_square + other_square, np.nan
+    )
 
     share = sums.reduction / reference
     share[~(reference > _LEAST_NET_SHARE * sums.gross)] = np.nan

@@ -121,7 +121,7 @@ class Estimator:
         about: dict[str, ArrayLike] = {
             "type": kind,
             "events": int((events["hours"] > 0).sum()),
-            "hours": events["hours"].sum(),
+            "hours": float(events["hours"].sum()),
             "temperature": np.array([events["temperature"].mean()], float),
         }
         by_type = stacked([self.rows(about, totals[self.model])])

@@ -72,6 +72,8 @@ def open_inputs(
     dispatch: str | None,
     options: ReadOptions,
 ) -> Inputs:
+    if not isinstance(columns, Mapping):
+        raise MatchwiseError("columns should map roles to names, as in {'event_type': 'band'}.")
     for role in columns:
         require_choice("A role in columns", role, ROLES)
     of_weather = {own: columns[role] for role, own in _WEATHER_ROLES.items() if role in columns}

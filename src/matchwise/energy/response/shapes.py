@@ -20,6 +20,7 @@ from matchwise.methods.match import checked_method, match
 from matchwise.methods.method import Method
 from matchwise.methods.nearest import Nearest
 from matchwise.methods.pairing import Pairing
+from matchwise.methods.unmatched import Unmatched
 from matchwise.tables.frames import listing, resolve
 
 DEFAULT_METHOD = Nearest(distance="euclidean", neighbors=4)
@@ -82,7 +83,14 @@ def match_homes(
         column = homes.table[resolve(name, homes.table.columns)].alias(name)
         column = labels(column).fill_null("") if name in exact else column
         data = data.with_columns(column.gather(rows))
-    design = match(data, "treated", names, method=method, id="id", seed=seed)
+    if any(np.ptp(shape[rows]) for shape in shapes):
+        design = match(data, "treated", names, method=method, id="id", seed=seed)
+    else:
+        # Identical homes all match. A design needs some covariate, which this method never reads.
+        numbered = data.with_row_index("row")
+        design = replace(
+            match(numbered, "treated", "row", method=Unmatched(), id="id"), findings=()
+        )
     matched = Matched.of(design, rows, _traits(names, shapes))
 
     used = np.zeros(len(usable), bool)

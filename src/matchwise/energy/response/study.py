@@ -175,7 +175,7 @@ def events(
             "holidays": [str(day) for day in dates(days_off)],
             "weather": weather is not None,
             "baseline_days": baseline_days,
-            "method": method.description,
+            "method": matching.design.method.description,
             "model": model,
             "level": level,
             "seed": seed,
@@ -214,7 +214,8 @@ def _estimate(
     parts = {}
     for done, (name, members) in enumerate(segments.items(), 1):
         advance(done / (len(segments) + 1))
-        if (part := estimator.estimate(panel.only(members), members)) is not None:
+        own = panel.only(members)
+        if own.matched.participants and (part := estimator.estimate(own, members)) is not None:
             parts[name] = part
     advance(1)
     return whole, parts

@@ -132,6 +132,6 @@ def _intervals(axes: Any, when: pl.Series, table: pl.DataFrame, **style: Any) ->
     if (days := last - first) < 7 or when.n_unique() == 1:
         days = 7
         axes.set_xlim((first + last - days) / 2, (first + last + days) / 2)
-    style = "%d %b" if days < 200 else "%b %Y"
+    pattern = "%d %b" if days < 200 else "%b %Y"
     axes.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=6))  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_formatter(DateFormatter(style))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(DateFormatter(pattern))  # type: ignore[no-untyped-call]
