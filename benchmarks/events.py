@@ -22,6 +22,9 @@ def files(meters, split):
         _by_meter(folder, meters)
     if not (folder / split).exists():
         _by_date(folder)
+    # A long run may be timed only once, so load the libraries and compiled code beforehand.
+    small = mw.energy.simulate_events(100, 400, days=28, events=2)
+    mw.energy.events(small.intervals, small.participants, small.events, timezone=ZONE)
     return folder / split
 
 

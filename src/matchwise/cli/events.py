@@ -46,8 +46,7 @@ def events(
 ) -> None:
     """Estimate demand-response impacts from interval meter data.
 
-    Unless told otherwise, participants are matched to their four nearest neighbours by Euclidean
-    distance on hourly load shapes.
+    By default each participant gets the four controls nearest in load shape.
 
     For example:
 
