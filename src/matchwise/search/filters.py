@@ -11,6 +11,7 @@ from matchwise.search.lanes import (
     WIDE,
     add_product,
     at_most,
+    bit_count,
     first_bits,
     greater,
     lesser,
@@ -20,6 +21,7 @@ from matchwise.search.lanes import (
     lowest_bit,
     minus,
     narrow,
+    prefetch,
     subtract_product,
     without_lowest,
 )
@@ -95,12 +97,15 @@ def screen_leaf(
     active: int,
     dimensions: int,
     columns: int,
+    ahead: int,
 ) -> int:
     """Those active lanes that might have a candidate in a leaf, by dot products, four at a time.
 
     This needs half the arithmetic of taking differences, but is too coarse to rank candidates.
+    Meanwhile the leaf at ``ahead`` is brought into the cache.
     """
     probes, halves, bounds, passed = packet.probes, packet.halves, packet.bounds, 0
+    pace = 4 * TILE // bit_count(active)
     while active:
         a, active = _next_lane(active, active)
         b, active = _next_lane(active, a)
@@ -110,6 +115,8 @@ def screen_leaf(
             to_a = to_b = to_c = to_d = load_tile(blocks, offset + columns * length + first)
             for j in range(dimensions):
                 values = load_tile(blocks, offset + j * length + first)
+                prefetch(blocks, ahead)
+                ahead += pace
                 to_a = subtract_product(to_a, values, probes[np.uint64(j * PACKET + a)])
                 to_b = subtract_product(to_b, values, probes[np.uint64(j * PACKET + b)])
                 to_c = subtract_product(to_c, values, probes[np.uint64(j * PACKET + c)])

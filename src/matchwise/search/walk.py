@@ -91,8 +91,20 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
         # Screening pays while most scans find nothing.
         misses = min(misses + bit_count(active), 200)
         if misses > 100 and bit_count(active) > 2:
+            likely = stack[max(height - 1, 0), 0]
+            while nodes[likely, CHILD]:
+                value = probes[nodes[likely, AXIS] * PACKET + lowest_bit(active)]
+                likely = nodes[likely, CHILD] + (value > cuts[likely])
             active = screen_leaf(
-                packet, blocks, offset, length, live[node], active, dimensions, columns
+                packet,
+                blocks,
+                offset,
+                length,
+                live[node],
+                active,
+                dimensions,
+                columns,
+                offsets[likely],
             )
         while active:
             lane = lowest_bit(active)
