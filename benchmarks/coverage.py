@@ -1,6 +1,6 @@
 """How often each method's default 95% interval covers the true effect.
 
-python -m benchmarks.coverage [--replications 1000] [--cache FOLDER] [--only PATTERN]
+python -m benchmarks.coverage --help
 """
 
 import argparse
@@ -49,12 +49,12 @@ ENTRIES = {
 MOST_COARSENED_COLUMNS = 5
 
 
-def suits(name, population, covariates):
+def suits(name, population):
     if population.only:
         return name in population.only
     if name == "Exact":
         return "discrete" in population.name
-    if name == "Coarsened" and len(covariates) > MOST_COARSENED_COLUMNS:
+    if name == "Coarsened" and population.columns > MOST_COARSENED_COLUMNS:
         return False
     return population.size <= ENTRIES[name].largest
 
@@ -65,7 +65,7 @@ def replicate(population, replication, names=ENTRIES):
     designs = {}
     for name in names:
         entry = ENTRIES[name]
-        for estimand in entry.estimands if suits(name, population, covariates) else ():
+        for estimand in entry.estimands if suits(name, population) else ():
             key = id(entry.method), estimand
             if key not in designs:
                 designs[key] = _design(data, covariates, entry.method, estimand)
@@ -102,20 +102,23 @@ def study(population, replications, names=ENTRIES, first=0):
     return {key: np.array(found) for key, found in trials.items()}
 
 
-def batch(population, first, count, folder):
+def batch(population, first, count, names, folder):
     if folder is None:
-        return study(population, count, first=first)
+        return study(population, count, names, first)
     path = folder / f"{population.name}, {population.size}, {first}+{count}.pickle"
-    if not path.exists():
+    trials = pickle.loads(path.read_bytes()) if path.exists() else {}
+    done = {name for _, name, _ in trials}
+    if missing := [name for name in names if name not in done and suits(name, population)]:
+        trials |= study(population, count, missing, first)
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps(study(population, count, first=first)))
-    return pickle.loads(path.read_bytes())
+        path.write_bytes(pickle.dumps(trials))
+    return {key: found for key, found in trials.items() if key[1] in names}
 
 
-def studies(populations, replications, folder):
+def studies(populations, replications, names, folder):
     """Pair each population with its results. Batches take turns, so a stopped run is even."""
     rounds = [
-        [batch(each, first, min(BATCH, replications - first), folder) for each in populations]
+        [batch(p, first, min(BATCH, replications - first), names, folder) for p in populations]
         for first in range(0, replications, BATCH)
     ]
     return [
@@ -138,7 +141,16 @@ def table(results, estimand):
 
 def summary(results):
     """Each entry's coverage over the designs where overlap holds."""
-    headings = ["Method", "Cells", "Lowest", "Median", "Highest", "Under 93%", "Refused"]
+    headings = [
+        "Method",
+        "Cells",
+        "Replications",
+        "Lowest",
+        "Median",
+        "Highest",
+        "Under 93%",
+        "Refused",
+    ]
     lines = [headings, ["---"] * len(headings)]
     for name in ENTRIES:
         cells = [
@@ -151,7 +163,8 @@ def summary(results):
             rates = np.array([coverage(found) for found in cells])
             spread = [f"{100 * rate:.1f}" for rate in np.quantile(rates, [0, 0.5, 1])]
             refused = np.mean([np.isnan(found[:, 0]).mean() for found in cells])
-            lines.append([name, len(cells), *spread, (rates < 0.93).sum(), f"{refused:.1%}"])
+            counts = len(cells), f"{min(map(len, cells)):,}"
+            lines.append([name, *counts, *spread, (rates < 0.93).sum(), f"{refused:.1%}"])
     return _markdown(lines)
 
 
@@ -173,9 +186,11 @@ def main():
     parser.add_argument("--replications", type=int, default=1000)
     parser.add_argument("--cache", type=Path, help="keep finished batches in this folder")
     parser.add_argument("--only", default="", help="a pattern in a population's name or role")
+    parser.add_argument("--methods", default="", help="a pattern in a method's name")
     options = parser.parse_args()
     chosen = [p for p in POPULATIONS if re.search(options.only, f"{p.name} {p.size} {p.role}")]
-    results = studies(chosen, options.replications, options.cache)
+    names = [name for name in ENTRIES if re.search(options.methods, name)]
+    results = studies(chosen, options.replications, names, options.cache)
     print(summary(results))
     for estimand in BOTH:
         print(f"\n{estimand}\n\n{table(results, estimand)}")

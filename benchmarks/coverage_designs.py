@@ -132,6 +132,10 @@ class Population:
             truths[response.name] = {"ATT": effects[treat].mean(), "ATE": effects.mean()}
         return standardise, truths
 
+    @cached_property
+    def columns(self):
+        return self.sample(np.random.default_rng(0), 1)[0].shape[1]
+
     @property
     def truths(self):
         return self._census[1]

@@ -44,7 +44,7 @@ class Clustered(Inference):
         codes = [with_singletons(each) for each in clusters.values()]
         one_way = partial(_variance, contrast, contrast.influence(fit_noise=True))
         squares = contrast.outcome_weights**2
-        count = min(effective_count(np.bincount(each, squares)) for each in codes)
+        count = min(effective_count(np.bincount(each, squares).astype(float)) for each in codes)
         return Inferred(
             description=f"clustered on {' and on '.join(clusters)}",
             variance=float(multiway(codes, one_way)),

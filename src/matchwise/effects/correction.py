@@ -56,7 +56,7 @@ class Correction:
     @cached_property
     def held_out_residuals(self) -> Floats:
         """The residuals of fits that leave each unit out in turn."""
-        return self.residuals / (1 - np.minimum(self.leverage, SATURATED))
+        return self.residuals / (1 - self.leverage.clip(max=SATURATED))
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,9 @@ def cross_fitted(
             f"but it has {len(rows)}. Use the default bias correction."
         )
     sample = design.sample
-    order = canonical_order(sample, design.seed, [*columns, sample.treated * 1.0, outcome.values])
+    order = canonical_order(
+        sample, design.seed, [*columns, sample.treated.astype(float), outcome.values]
+    )
     rng = np.random.default_rng(design.seed)
     training, wanted = (order[np.isin(order, units)] for units in (rows, targets))
     units = np.concatenate([training, wanted])
@@ -48,4 +50,4 @@ def cross_fitted(
                 "Give a scikit-learn regressor, and check its settings."
             ) from error
         advance((fold + 1) / FOLDS)
-    return fitted[np.concatenate([rows, targets])]
+    return fitted.take(np.concatenate([rows, targets]))

@@ -10,6 +10,7 @@ from matchwise.effects.projection import Projection
 
 # Terms join once the fit has this many rows for each dimension, and for five more.
 _ROWS_FOR_INDICES = 3
+_ROWS_FOR_RADIUS = 8
 _ROWS_FOR_BENDS = 25
 _ROWS_FOR_MOMENTS = (50, 200)
 
@@ -33,9 +34,11 @@ def curved(points: Floats, values: Floats, gap: Floats) -> Projection:
     apart = _index(points @ points[size:].mean(axis=0), size)
     rising = _index(fit.predict(values), size)
     terms = [apart * apart, rising * rising, apart * rising]
+    if rows_each >= _ROWS_FOR_RADIUS:
+        terms.append(_index(radius, size))
     if rows_each >= _ROWS_FOR_BENDS:
         bounded = np.tanh(rising / 1.5)
-        terms += [_index(radius, size), bounded, bounded * bounded]
+        terms += [bounded, bounded * bounded]
     fit = fit.extended(np.array(terms).T)
     for least in _ROWS_FOR_MOMENTS:
         if rows_each >= least:

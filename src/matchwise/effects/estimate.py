@@ -23,9 +23,7 @@ from matchwise.tables.frames import like
 
 
 @overload
-def estimate(  # type: ignore[overload-overlap]
-    design: Design, outcome: str, *, by: None = None, **options: Any
-) -> Effect: ...
+def estimate(design: Design, outcome: str, *, by: None = None, **options: Any) -> Effect: ...
 @overload
 def estimate(
     design: Design, outcome: str | Sequence[str], *, by: str | None = None, **options: Any

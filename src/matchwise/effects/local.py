@@ -32,7 +32,7 @@ class Neighborhoods:
             progress=tracker("Estimating the variance"),
         )
         self._query, self._index = found.query, found.index
-        self.counts = self._gather(self._offered.counts[self._index] * 1.0)[self._asking.of]
+        self.counts = self._gather(self._offered.counts[self._index])[self._asking.of]
 
     def mean(self, values: Floats) -> Floats:
         """The mean of the sample's ``values`` over each neighbourhood."""
@@ -45,7 +45,7 @@ class Neighborhoods:
         moment = self.mean(first * second) - self.mean(first) * self.mean(second)
         return moment * self.counts / np.where(self.counts > 1, self.counts - 1, np.nan)
 
-    def _gather(self, by_link: Floats) -> Floats:
+    def _gather(self, by_link: Floats | Ints) -> Floats:
         return np.bincount(self._query, by_link, len(self._asking.first)).astype(float)
 
 

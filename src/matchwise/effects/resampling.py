@@ -36,7 +36,8 @@ def _multinomial_sums(
 ) -> Floats:
     picks = rng.binomial(population, len(terms) / population, draws)
     picked = terms[rng.integers(len(terms), size=picks.sum())]
-    return np.diff(np.append(0, picked.cumsum())[np.append(0, picks.cumsum())])
+    sums: Floats = np.diff(np.append(0, picked.cumsum())[np.append(0, picks.cumsum())])
+    return sums
 
 
 def _dirichlet_sums(rng: np.random.Generator, terms: Floats, draws: int, population: int) -> Floats:

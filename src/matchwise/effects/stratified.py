@@ -30,7 +30,7 @@ class Stratified(Inference):
         variance = contrast.population_variance(contrast.outcome_weights, noise)
         is_single = len(np.unique(contrast.matches.source // 2)) == 1
         return Inferred(
-            description="robust to unequal variances (HC2)" if is_single else "stratified",
+            description="HC2" if is_single and contrast.correction.kind == "none" else "stratified",
             variance=max(variance * count / max(count - 1, 1), contrast.donor_variance(noise)),
             degrees_of_freedom=max(contrast.degrees_of_freedom - 1, 1),
             tables={} if is_single else {"blocks": partial(_blocks, contrast)},

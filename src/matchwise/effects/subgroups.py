@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from matchwise import memory
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.diagnostics.pruning import for_targets
 from matchwise.effects.analysis import Plan
@@ -45,6 +46,11 @@ class Subgroups:
         """Each subgroup's effect, and the p-value of a test that they are equal."""
         plan = replace(plan, subgroups=self.codes)
         effects, influences = [], []
+        memory.require(
+            16 * len(self.codes) * len(self.matches),
+            f"Comparing {len(self.matches)} subgroups",
+            "Group their levels.",
+        )
         advance = tracker("Estimating subgroups")
         for code, matches in self.matches.items():
             effect, contrast = plan.run(outcome, matches)
@@ -52,7 +58,7 @@ class Subgroups:
             estimand = target if effect.units == total else f"Feasible {target}"
             level = self.column.levels[code]
             effects.append(replace(effect, subgroup=level, units_total=total, estimand=estimand))
-            influences.append(contrast.influence(fit_noise=True).astype(np.float32))
+            influences.append(contrast.influence(fit_noise=True))
             advance(len(effects) / len(self.matches))
         return effects, _equality(effects, influences) if plan.inference.is_plain else math.nan
 
@@ -116,7 +122,7 @@ def _equality(effects: list[Effect], influences: list[Floats]) -> float:
         estimates, errors = np.log(estimates), errors / estimates
     estimates, errors = estimates / errors.max(), errors / errors.max()
     terms = np.array([influences[i] for i in usable])
-    products = (terms @ terms.T).astype(float)
+    products = terms @ terms.T
     scale = errors / np.sqrt(np.maximum(np.diag(products), 1e-300))
     covariance = products * np.outer(scale, scale)
     np.fill_diagonal(covariance, errors**2)

@@ -13,6 +13,7 @@ _MOST_PANELS = 12
 def intervals(result: Effect | Effects) -> Figure:
     """A panel for each outcome, as their units may differ, with a row for each subgroup."""
     effects = [*(result.effects if isinstance(result, Effects) else [result]), *result.placebos]
+    by = result.by if isinstance(result, Effects) and result.by else "subgroup"
     outcomes = list(dict.fromkeys(effect.outcome for effect in effects))[:_MOST_PANELS]
     panels = [[effect for effect in effects if effect.outcome == name] for name in outcomes]
     heights = [len(panel) for panel in panels]
@@ -27,7 +28,8 @@ def intervals(result: Effect | Effects) -> Figure:
         for row, effect in enumerate(panel):
             axes.plot(effect.interval, [row, row], color=AFTER, linewidth=2)
             axes.plot(effect.estimate, row, "o", color=AFTER)
-        axes.set_yticks(range(len(panel)), [literal(e.subgroup or e.estimand) for e in panel])
+        labels = [e.estimand if e.subgroup is None else f"{by} = {e.subgroup}" for e in panel]
+        axes.set_yticks(range(len(panel)), [literal(label) for label in labels])
         axes.set_ylim(len(panel) - 0.5, -0.5)
         axes.xaxis.set_major_locator(MaxNLocator(7))
         title = literal(panel[0].outcome) + " (placebo)" * (panel[0] in result.placebos)
@@ -49,5 +51,5 @@ def curve(effect: Effect) -> Figure:
     axes.axvline(effect.details[name], color=TREATED, linestyle="--", label="Assumed")
     axes.set_xlabel("Lipschitz constant" if is_honest else "Hidden bias in the odds (gamma)")
     axes.set_ylabel(f"Effect on {literal(effect.outcome)}")
-    axes.legend(**LEGEND)
+    figure.legend(loc="outside upper center", ncols=3, **LEGEND)
     return figure

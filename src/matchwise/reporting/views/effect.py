@@ -104,7 +104,7 @@ def several_view(effects: Effects) -> View:
 
 
 def _headline(effect: Effect) -> str:
-    points = effect.is_binary and effect.scale == "difference"
+    points = _in_points(effect)
 
     def show(value: float) -> str:
         factor = 100 if points else 1
@@ -143,10 +143,10 @@ def _evidence(effect: Effect) -> str:
     ]
     text = f"It covers {covered}, who average {means[0]} with treatment and {means[1]} without."
     if math.isfinite(effect.std_error):
-        text += (
-            f" The standard error is {number(effect.std_error)} ({effect.inference}), "
-            f"and p {_is(effect.p_value)}."
-        )
+        error = number(effect.std_error)
+        if _in_points(effect):
+            error = f"{number(100 * effect.std_error, 3)} points"
+        text += f" The standard error is {error} ({effect.inference}), and p {_is(effect.p_value)}."
     if effect.bias_correction != "none":
         text += f" Remaining differences are corrected by {_CORRECTIONS[effect.bias_correction]}."
     return text
@@ -205,6 +205,10 @@ def _methods(effect: Effect) -> str:
 
 def _settings(effect: Effect) -> dict[str, object]:
     return {name: getattr(effect, name) for name in ("bias_correction", "inference", "level")}
+
+
+def _in_points(effect: Effect) -> bool:
+    return effect.is_binary and effect.scale == "difference"
 
 
 def _confidence(effect: Effect) -> str:
