@@ -28,7 +28,7 @@ Source = FilePath | Sequence[FilePath] | Frame
 # A ``distributed.Client``, a scheduler's address, or None to work in this process.
 Client = Any
 
-PARTITION_CELLS = 4_500_000
+PARTITION_CELLS = 9_000_000
 # Larger text files are read in blocks. A gzip file counts for five times its size.
 WHOLE_FILE_BYTES = 300e6
 _TABLES = {"csv", "tsv", "txt", "dat", "parquet", "pq", "xlsx", "xls", "dta", "sav", "sas7bdat"}
