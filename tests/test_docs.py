@@ -1,6 +1,8 @@
 """The manual's examples run, its links lead somewhere, and its reference is complete."""
 
+import inspect
 import itertools
+import operator
 import re
 import shlex
 from pathlib import Path
@@ -59,3 +61,15 @@ def test_reference_lists_exactly_the_public_names(prefix, package):
     text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     listed = set(re.findall(rf"`{re.escape(prefix)}\.(\w+)", text))
     assert listed == set(package.__all__)
+
+
+def test_reference_names_real_arguments_and_fields():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for path, arguments, about in re.findall(r"\| `mw\.([\w.]+)(\(.*?\))?` \|(.*)", text):
+        thing = operator.attrgetter(path)(matchwise)
+        if arguments:
+            listed, real = re.findall(r"\w+", arguments), inspect.signature(thing).parameters
+        else:
+            listed = re.findall(r"`(\w+)", about)
+            real = [*dir(thing), *getattr(thing, "__dataclass_fields__", ())]
+        assert set(listed) - set(real) == set(), path
