@@ -6,10 +6,12 @@ from typing import Literal
 import numpy as np
 
 from matchwise.arrays import Bools, Floats
+from matchwise.search.compiled import in_parallel, one_blas_thread
 
 Link = Literal["logit", "probit"]
 _MOST_STEPS = 80
-_BLOCK = 4096
+_BLOCK_VALUES = 2**17
+_SHARES = 6  # Fixed, so that sums are the same on any number of threads.
 _WARM_UP_ROWS = 8192
 
 
@@ -83,7 +85,8 @@ def _start(points: Floats, treated: Bools, link: Link, weights: Floats) -> Float
 
 
 def _index(points: Floats, coefficients: Floats) -> Floats:
-    index: Floats = points @ coefficients[1:] + coefficients[0]
+    with one_blas_thread():
+        index: Floats = points @ coefficients[1:] + coefficients[0]
     return index
 
 
@@ -96,17 +99,25 @@ def _derivatives(
 ) -> tuple[float, Floats, Floats]:
     """The log-likelihood, its gradient, and minus its Hessian."""
     width = len(coefficients)
-    value, gradient, curvature = 0.0, np.zeros(width), np.zeros((width, width))
-    buffer = np.ones((width, min(_BLOCK, len(points))))
-    for start in range(0, len(points), _BLOCK):
-        part = slice(start, start + _BLOCK)
-        block = buffer[:, : len(signs[part])]
-        block[1:] = points[part].T
-        level, slope, bend = _LOG_CDF[link](signs[part] * (coefficients @ block))
-        value += level @ weights[part]
-        gradient += block @ (slope * signs[part] * weights[part])
-        curvature += (block * (bend * weights[part])) @ block.T
-    return value, gradient, curvature
+    starts = range(0, len(points), max(_BLOCK_VALUES // width, 2048))
+
+    def add_up(share: int) -> tuple[float, Floats, Floats]:
+        value, gradient, curvature = 0.0, np.zeros(width), np.zeros((width, width))
+        buffer = np.ones((width, min(starts.step, len(points))))
+        for start in starts[share::_SHARES]:
+            part = slice(start, start + starts.step)
+            block = buffer[:, : len(signs[part])]
+            block[1:] = points[part].T
+            level, slope, bend = _LOG_CDF[link](signs[part] * (coefficients @ block))
+            value += level @ weights[part]
+            gradient += block @ (slope * signs[part] * weights[part])
+            curvature += (block * (bend * weights[part])) @ block.T
+        return value, gradient, curvature
+
+    with one_blas_thread():
+        shares = in_parallel(add_up, range(min(len(starts), _SHARES)))
+    value, gradient, curvature = (np.sum(terms, axis=0) for terms in zip(*shares, strict=True))
+    return float(value), gradient, curvature
 
 
 def _log_logistic(margin: Floats) -> tuple[Floats, Floats, Floats]:
