@@ -116,8 +116,8 @@ def _derivatives(
 
     with one_blas_thread():
         shares = in_parallel(add_up, range(min(len(starts), _SHARES)))
-    value, gradient, curvature = (np.sum(terms, axis=0) for terms in zip(*shares, strict=True))
-    return float(value), gradient, curvature
+    total, gradient, curvature = (np.sum(terms, axis=0) for terms in zip(*shares, strict=True))
+    return float(total), gradient, curvature
 
 
 def _log_logistic(margin: Floats) -> tuple[Floats, Floats, Floats]:
