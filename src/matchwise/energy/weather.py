@@ -184,6 +184,6 @@ def _check_range(name: str, values: Floats, unit: Unit | None) -> None:
     if len(wrong := values[(values < low) | (values > high)]):
         raise MatchwiseError(
             f"{len(wrong):,} values of {name!r} cannot be temperatures"
-            f"{f' in °{unit}' if unit else ''} (first: {wrong[0]:g}). Set temperature_unit, or "
+            f"{f' in °{unit}' if unit else ''} (first: {wrong[0]:g}). Check their unit, or "
             f"declare a code for missing with na_values=['{wrong[0]:g}']."
         )
