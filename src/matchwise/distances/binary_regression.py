@@ -6,12 +6,11 @@ from typing import Literal
 import numpy as np
 
 from matchwise.arrays import Bools, Floats
-from matchwise.search.compiled import in_parallel, one_blas_thread
+from matchwise.search.compiled import one_blas_thread
 
 Link = Literal["logit", "probit"]
 _MOST_STEPS = 80
-_BLOCK_VALUES = 2**17
-_SHARES = 6  # Fixed, so that sums are the same on any number of threads.
+_BLOCK = 4096
 _WARM_UP_ROWS = 8192
 
 
@@ -28,6 +27,7 @@ class Fit:
     separation: Floats | None = None
 
 
+@one_blas_thread()
 def fit_binary(
     points: Floats,
     treated: Bools,
@@ -85,8 +85,7 @@ def _start(points: Floats, treated: Bools, link: Link, weights: Floats) -> Float
 
 
 def _index(points: Floats, coefficients: Floats) -> Floats:
-    with one_blas_thread():
-        index: Floats = points @ coefficients[1:] + coefficients[0]
+    index: Floats = points @ coefficients[1:] + coefficients[0]
     return index
 
 
@@ -99,25 +98,17 @@ def _derivatives(
 ) -> tuple[float, Floats, Floats]:
     """The log-likelihood, its gradient, and minus its Hessian."""
     width = len(coefficients)
-    starts = range(0, len(points), max(_BLOCK_VALUES // width, 2048))
-
-    def add_up(share: int) -> tuple[float, Floats, Floats]:
-        value, gradient, curvature = 0.0, np.zeros(width), np.zeros((width, width))
-        buffer = np.ones((width, min(starts.step, len(points))))
-        for start in starts[share::_SHARES]:
-            part = slice(start, start + starts.step)
-            block = buffer[:, : len(signs[part])]
-            block[1:] = points[part].T
-            level, slope, bend = _LOG_CDF[link](signs[part] * (coefficients @ block))
-            value += float(level @ weights[part])
-            gradient += block @ (slope * signs[part] * weights[part])
-            curvature += (block * (bend * weights[part])) @ block.T
-        return value, gradient, curvature
-
-    with one_blas_thread():
-        shares = in_parallel(add_up, range(min(len(starts), _SHARES)))
-    total, gradient, curvature = (np.sum(terms, axis=0) for terms in zip(*shares, strict=True))
-    return float(total), gradient, curvature
+    value, gradient, curvature = 0.0, np.zeros(width), np.zeros((width, width))
+    buffer = np.ones((width, min(_BLOCK, len(points))))
+    for start in range(0, len(points), _BLOCK):
+        part = slice(start, start + _BLOCK)
+        block = buffer[:, : len(signs[part])]
+        block[1:] = points[part].T
+        level, slope, bend = _LOG_CDF[link](signs[part] * (coefficients @ block))
+        value += level @ weights[part]
+        gradient += block @ (slope * signs[part] * weights[part])
+        curvature += (block * (bend * weights[part])) @ block.T
+    return value, gradient, curvature
 
 
 def _log_logistic(margin: Floats) -> tuple[Floats, Floats, Floats]:
