@@ -54,6 +54,24 @@ def test_crump_cut(lalonde, ten, name, cut, treated, controls):
     assert (kept.sum(), len(kept) - kept.sum()) == (treated, controls)
 
 
+@pytest.mark.parametrize(
+    ("options", "treated", "controls", "expected"),
+    [
+        ({"replace": False}, 185, 185, -2081.403),
+        ({"replace": False, "distance": "propensity", "caliper": 0.2}, 133, 133, -1465.346),
+        ({"replace": False, "neighbors": 2}, 185, 370, -2816.817),
+        ({"replace": False, "neighbors": 2, "neighbor_range": (1, 4)}, 185, 370, -2363.290),
+        ({"max_reuse": 2}, 185, 104, -1646.065),
+    ],
+)
+def test_greedy_score_matching_agrees_with_matchit(lalonde, options, treated, controls, expected):
+    data, covariates = lalonde("psid"), ["age", "education", "black", "married", "re74", "re75"]
+    method = mw.Nearest(**{"distance": mw.Propensity(scale="probability"), **options})
+    design = mw.match(data, "treat", covariates, method=method)
+    assert (design.targets_kept, len(design.matched())) == (treated, treated + controls)
+    assert difference(design, data, "re74") == pytest.approx(expected, abs=1e-3)
+
+
 def test_stepwise_logit_picks_imbens_terms(ten):
     essential = ["re74", "u74", "re75", "u75"]
     method = mw.Subclass(distance=mw.Propensity(model="stepwise", essential=essential))
