@@ -105,7 +105,7 @@ def _derivatives(
         block = buffer[:, : len(signs[part])]
         block[1:] = points[part].T
         level, slope, bend = _LOG_CDF[link](signs[part] * (coefficients @ block))
-        value += level @ weights[part]
+        value += float(level @ weights[part])
         gradient += block @ (slope * signs[part] * weights[part])
         curvature += (block * (bend * weights[part])) @ block.T
     return value, gradient, curvature
