@@ -143,6 +143,12 @@ def test_dates_text_numbers_and_awkward_names_match_like_numbers(expected):
         assert "stored_as_text" in codes(design)
 
 
+def test_periods_match_like_dates(expected):
+    data = DATA.to_pandas()
+    data["age"] = pd.to_datetime(data["age"], unit="D").dt.to_period("D")
+    np.testing.assert_allclose(mw.match(data, "treat", COVARIATES).weights, expected)
+
+
 def test_stray_text_among_numbers_is_an_error_not_a_category():
     data = DATA.with_columns(income=pl.Series(["no read", *map(str, DATA["income"][1:])]))
     with pytest.raises(mw.MatchwiseError, match=r"'income'.*'no read'"):

@@ -67,10 +67,12 @@ def column(data: Frame, name: str, role: str = "column") -> pl.Series:
     values = data.iloc[:, names.index(name)]
     if getattr(values.dtype, "str", "|O")[1] in "biuf" and not hasattr(values.dtype, "na_value"):
         return pl.Series(name, values.to_numpy())
+    if str(values.dtype).startswith("period"):
+        values = values.dt.start_time
     try:
         return pl.from_pandas(values).alias(name)
     except (TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError):
-        # Mixed objects, intervals and periods have no polars type; their text still names them.
+        # Mixed objects and intervals have no polars type; their text still names them.
         return pl.Series(name, values.astype("string").array, dtype=pl.String)
 
 

@@ -66,7 +66,7 @@ def view(comparison: Comparison) -> View:
         ),
         settings={
             "treatment": best.sample.treatment,
-            "covariates": [variable.name for variable in best.before.covariates.variables],
+            **best.arguments,
             "estimand": best.target,
             "threshold": comparison.rule.threshold,
             "min_kept": comparison.rule.min_kept,

@@ -123,7 +123,6 @@ def _methods(design: Design) -> str:
 def _settings(design: Design) -> dict[str, object]:
     return {
         "treatment": design.sample.treatment,
-        "covariates": [variable.name for variable in design.before.covariates.variables],
         **design.arguments,
         "estimand": design.target,
         "method": design.method,

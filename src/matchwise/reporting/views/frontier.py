@@ -47,7 +47,7 @@ def view(frontier: Frontier) -> View:
         ),
         settings={
             "treatment": sample.treatment,
-            "covariates": [variable.name for variable in sample.covariates.variables],
+            **sample.arguments,
             "metric": frontier.metric,
             "estimand": frontier.target,
         },
