@@ -56,7 +56,8 @@ class Correction:
     @cached_property
     def held_out_residuals(self) -> Floats:
         """The residuals of fits that leave each unit out in turn."""
-        return self.residuals / (1 - self.leverage.clip(max=SATURATED))
+        held_out: Floats = self.residuals / (1 - np.minimum(self.leverage, SATURATED))
+        return held_out
 
 
 @dataclass(frozen=True, eq=False)

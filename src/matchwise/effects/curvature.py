@@ -53,7 +53,7 @@ def _most_unbalanced_form(points: Floats, gap: Floats) -> Floats:
     Matches lie nearer the centre than their targets do, which biases any outcome that curves.
     Balancing this one form removes most of that without fitting every square and product.
     """
-    moments = points.T @ (points * gap[:, None]) / len(points)
+    moments = points.T @ (points * gap[:, None]) / np.abs(gap).sum()
     form: Floats = np.einsum("ij,ij->i", points @ moments, points)
     return form
 
