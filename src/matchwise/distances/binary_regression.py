@@ -35,7 +35,10 @@ def fit_binary(
     weights: Floats | None = None,
     penalty: float = 0.0,
 ) -> Fit:
-    """Maximise the likelihood, less ``penalty / 2`` times the squared slopes."""
+    """Maximise the likelihood, less ``penalty / 2`` times the squared slopes.
+
+    It is quickest when ``points`` is stored column by column.
+    """
     signs = np.where(treated, 1.0, -1.0)
     weights = np.ones(len(signs)) if weights is None else weights / weights.mean()
     ridge = np.r_[0.0, np.full(points.shape[1], penalty)]
@@ -76,7 +79,7 @@ def _start(points: Floats, treated: Bools, link: Link, weights: Floats) -> Float
     """On large data, the fit to a slice of it, which saves half the passes over the rest."""
     stride = len(points) // _WARM_UP_ROWS
     if stride >= 4 and 0 < treated[::stride].sum() < len(treated[::stride]):
-        part = np.ascontiguousarray(points[::stride])
+        part = np.asfortranarray(points[::stride])
         return fit_binary(part, treated[::stride], link, weights[::stride], 1.0).coefficients
     share = np.average(treated, weights=weights)
     intercept = np.log(share / (1 - share)) / (1 if link == "logit" else 1.7)
@@ -98,23 +101,27 @@ def _derivatives(
 ) -> tuple[float, Floats, Floats]:
     """The log-likelihood, its gradient, and minus its Hessian."""
     width = len(coefficients)
-    value, gradient, curvature = 0.0, np.zeros(width), np.zeros((width, width))
-    buffer = np.ones((width, min(_BLOCK, len(points))))
+    # Beside the weighted regressors stand the weights and the slopes, so one product gives all.
+    value, intercept, products = 0.0, np.zeros(2), np.zeros((width + 1, width - 1))
+    buffer = np.empty((width + 1, min(_BLOCK, len(points))))
     for start in range(0, len(points), _BLOCK):
         part = slice(start, start + _BLOCK)
-        block = buffer[:, : len(signs[part])]
-        block[1:] = points[part].T
-        level, slope, bend = _LOG_CDF[link](signs[part] * (coefficients @ block))
+        block, weighted = points[part], buffer[:, : len(signs[part])]
+        level, slope, bend = _LOG_CDF[link](signs[part] * _index(block, coefficients))
         value += float(level @ weights[part])
-        gradient += block @ (slope * signs[part] * weights[part])
-        curvature += (block * (bend * weights[part])) @ block.T
-    return value, gradient, curvature
+        np.multiply(slope * signs[part], weights[part], out=weighted[0])
+        np.multiply(bend, weights[part], out=weighted[1])
+        np.multiply(block.T, weighted[1], out=weighted[2:])
+        intercept += weighted[:2].sum(axis=1)
+        products += weighted @ block
+    both = np.column_stack([np.r_[intercept, products[1]], products])
+    return value, both[0], both[1:]
 
 
 def _log_logistic(margin: Floats) -> tuple[Floats, Floats, Floats]:
     small = np.exp(-np.abs(margin))
     larger_side = 1 / (1 + small)
-    slope = np.where(margin > 0, small, 1.0) * larger_side
+    slope = np.maximum(small, margin <= 0) * larger_side
     return np.minimum(margin, 0) - np.log1p(small), slope, small * larger_side**2
 
 

@@ -42,9 +42,9 @@ class Embedding:
         reach = largest * np.linalg.norm(self.transform / largest, axis=1)
         return float(np.finfo(float).eps * (sizes @ reach))
 
-    def points(self, rows: Ints | None = None) -> Floats:
+    def points(self, rows: Ints | None = None, *, by_column: bool = False) -> Floats:
         size = len(self.columns[0]) if rows is None else len(rows)
-        points = np.empty((size, self.dimensions))
+        points = np.empty((size, self.dimensions), order="F" if by_column else "C")
         transform = self.transform / self.spread[:, None]
         product = np.multiply if transform.size == 1 else np.matmul
 

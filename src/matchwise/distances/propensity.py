@@ -148,7 +148,8 @@ class Propensity:
     def _regression(self, sample: Sample, terms: list[Variable]) -> Score:
         link: Link = "probit" if self.model == "probit" else "logit"
         regressors = whitened([term.values for term in terms])
-        fit = fit_binary(regressors.points(), sample.treated, link, sample.weights, self.penalty)
+        points = regressors.points(by_column=True)
+        fit = fit_binary(points, sample.treated, link, sample.weights, self.penalty)
         if fit.separation is not None:
             raise _separation_error(sample, terms, regressors.transform @ fit.separation[1:])
         score = Score(self, log_odds(fit.index, link), terms=tuple(term.name for term in terms))

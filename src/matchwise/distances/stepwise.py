@@ -52,6 +52,6 @@ def _add_best(
 def _log_likelihood(sample: Sample, terms: list[Variable]) -> float | None:
     """None when the terms separate the groups."""
     columns = [term.values for term in terms] or [np.zeros(len(sample))]
-    points = whitened(columns).points()
+    points = whitened(columns).points(by_column=True)
     fit = fit_binary(points if terms else points[:, :0], sample.treated, weights=sample.weights)
     return fit.log_likelihood if fit.separation is None else None

@@ -47,7 +47,8 @@ class Variable:
 
     @cached_property
     def is_binary(self) -> bool:
-        return all(np.isin(part, self.bounds).all() for part in (self.values[:64], self.values))
+        low, high = self.bounds
+        return all(((v == low) | (v == high)).all() for v in (self.values[:64], self.values))
 
     def take(self, rows: Ints) -> "Variable":
         values = self.values[rows]
