@@ -77,7 +77,7 @@ def log_odds(index: Floats, link: Link) -> Floats:
 
 def _start(points: Floats, treated: Bools, link: Link, weights: Floats) -> Floats:
     """On large data, the fit to a slice of it, which saves half the passes over the rest."""
-    stride = len(points) // _WARM_UP_ROWS
+    stride = min(len(points) // _WARM_UP_ROWS, 16)
     if stride >= 4 and 0 < treated[::stride].sum() < len(treated[::stride]):
         part = np.asfortranarray(points[::stride])
         return fit_binary(part, treated[::stride], link, weights[::stride], 1.0).coefficients

@@ -14,6 +14,7 @@ from matchwise.tables.ordering import canonical_order
 from matchwise.tables.sample import Sample
 
 FOLDS = 5
+_ROWS_A_TREE = 8_000
 # On fewer values than this, threads spend longer waiting for each other than working.
 _WORTH_THREADS = 200_000
 
@@ -42,7 +43,7 @@ def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) 
     for fold in range(FOLDS):
         held = folds == fold
         extra = {} if sample.weights is None else {"sample_weight": weights[~held]}
-        classifier = seeded_copy(model, seed)
+        classifier = seeded_copy(_classifier(model, int((~held).sum())), seed)
         try:
             with threadpool_limits(1 if points.size < _WORTH_THREADS else None, "openmp"):
                 classifier.fit(points[~held], treated[~held] * 1, **extra)
@@ -61,14 +62,20 @@ def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) 
     return scores.clip(bound, 1 - bound)
 
 
-def seeded_copy(model: Any, seed: int) -> Any:
-    from sklearn.base import clone
+def _classifier(model: Any, size: int) -> Any:
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
     if model == "boosted":
-        model = HistGradientBoostingClassifier(learning_rate=0.05, max_depth=3, max_iter=150)
-    elif model == "forest":
-        model = RandomForestClassifier(200, min_samples_leaf=10, n_jobs=-1)
+        return HistGradientBoostingClassifier(learning_rate=0.05, max_depth=3, max_iter=150)
+    if model == "forest":
+        rows = min(size, _ROWS_A_TREE)
+        return RandomForestClassifier(200, min_samples_leaf=10, max_samples=rows, n_jobs=-1)
+    return model
+
+
+def seeded_copy(model: Any, seed: int) -> Any:
+    from sklearn.base import clone
+
     model = clone(model)
     unseeded = [
         k for k, v in model.get_params().items() if k.endswith("random_state") and v is None

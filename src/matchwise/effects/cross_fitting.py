@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from matchwise.arrays import Floats, Ints
-from matchwise.distances.classifiers import FOLDS
-from matchwise.distances.classifiers import seeded_copy as seeded_copy
+from matchwise.distances.classifiers import FOLDS, seeded_copy
 from matchwise.distances.embedding import standardized
 from matchwise.effects.outcome import Outcome
 from matchwise.errors import MatchwiseError
