@@ -173,5 +173,6 @@ def _rarity(space: Space, target_arm: bool, seed: int) -> Floats:
 
 def _variable_ratio(size: int, mean: int, fewest: int, most: int) -> Ints:
     """Ming and Rosenbaum's (2000) extremes: spare matches all go to the end of the queue."""
-    spare: Ints = size * (mean - fewest) - np.arange(size)[::-1] * (most - fewest)
-    return fewest + spare.clip(0, most - fewest)
+    spare = size * (mean - fewest) - np.arange(size)[::-1] * (most - fewest)
+    wanted: Ints = fewest + spare.clip(0, most - fewest)
+    return wanted

@@ -3,7 +3,7 @@
 import difflib
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -70,7 +70,7 @@ def column(data: Frame, name: str, role: str = "column") -> pl.Series:
     if str(values.dtype).startswith("period"):
         values = values.dt.start_time
     try:
-        return pl.from_pandas(values).alias(name)
+        return cast(pl.Series, pl.from_pandas(values)).alias(name)
     except (TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError):
         # Mixed objects and intervals have no polars type; their text still names them.
         return pl.Series(name, values.astype("string").array, dtype=pl.String)
