@@ -75,6 +75,19 @@ def log_odds(index: Floats, link: Link) -> Floats:
     return odds
 
 
+def expit(odds: Floats) -> Floats:
+    """Log-odds as probabilities. SciPy's would add its import to every score match."""
+    probability: Floats = np.exp(-np.logaddexp(0, -odds))
+    return probability
+
+
+def logit(probability: Floats) -> Floats:
+    """Probabilities as log-odds, infinite at 0 and 1."""
+    with np.errstate(divide="ignore"):
+        odds: Floats = np.log(probability) - np.log1p(-probability)
+    return odds
+
+
 def _start(points: Floats, treated: Bools, link: Link, weights: Floats) -> Floats:
     """On large data, the fit to a slice of it, which saves half the passes over the rest."""
     stride = min(len(points) // _WARM_UP_ROWS, 16)

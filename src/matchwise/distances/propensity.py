@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from matchwise.arrays import Floats
-from matchwise.distances.binary_regression import Link, fit_binary, log_odds
+from matchwise.distances.binary_regression import Link, expit, fit_binary, log_odds, logit
 from matchwise.distances.classifiers import cross_fitted
 from matchwise.distances.embedding import Embedding, unscaled, whitened
 from matchwise.distances.stepwise import stepwise_terms
@@ -41,10 +41,7 @@ class Score:
 
     @cached_property
     def probability(self) -> Floats:
-        if self.supplied is not None:
-            return self.supplied
-        probability: Floats = np.exp(-np.logaddexp(0, -self.log_odds))
-        return probability
+        return expit(self.log_odds) if self.supplied is None else self.supplied
 
     @property
     def values(self) -> Floats:
@@ -169,9 +166,7 @@ class Propensity:
                 "Some scores are exactly 0 or 1, which have no log-odds. "
                 "Use scale='probability', or drop those units."
             )
-        with np.errstate(divide="ignore"):
-            odds = np.log(probability) - np.log1p(-probability)
-        return Score(self, odds, supplied=probability)
+        return Score(self, logit(probability), supplied=probability)
 
     def _essential_columns(self, covariates: Covariates) -> set[str]:
         by_name = {variable.name: variable for variable in covariates.variables}

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from matchwise.arrays import Bools, Floats
+from matchwise.distances.binary_regression import expit
 from matchwise.distances.choice import score_model
 from matchwise.distances.propensity import Propensity
 from matchwise.errors import MatchwiseError
@@ -70,7 +71,7 @@ class Subclass(Method):
             edges = _quantile_edges(odds[targets], shares)
         blocks = np.searchsorted(edges - score.slack, odds)
         strata = strata_of([blocks, *level_codes(sample, self.exact)]) if self.exact else blocks
-        details = {"edges": np.exp(-np.logaddexp(0, -edges)).tolist()}
+        details = {"edges": expit(edges).tolist()}
         return stratified(
             self, sample, target, seed, strata, "is in its block", score=score, details=details
         )

@@ -6,6 +6,7 @@ from numbers import Real
 import numpy as np
 
 from matchwise.arrays import Floats
+from matchwise.distances.binary_regression import expit, logit
 from matchwise.distances.propensity import Propensity
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
@@ -51,11 +52,9 @@ class Trim:
             arms = [score.log_odds[sample.arm(arm)] for arm in (True, False)]
             edges = np.array([max(map(np.min, arms)), min(map(np.max, arms))])
         else:
-            with np.errstate(divide="ignore"):
-                bounds = np.array(self._bounds(score.probability, sample.weights))
-                edges = np.log(bounds) - np.log1p(-bounds)
+            edges = logit(np.array(self._bounds(score.probability, sample.weights)))
         kept = (score.log_odds >= edges[0] - 1e-9) & (score.log_odds <= edges[1] + 1e-9)
-        low, high = np.exp(-np.logaddexp(0, -edges)).tolist()
+        low, high = expit(edges).tolist()
         finding = Finding(
             "trimmed",
             f"Trimming keeps scores from {low:.4g} to {high:.4g}: "
