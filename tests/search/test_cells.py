@@ -57,13 +57,16 @@ def test_nested_neighbours_equal_brute_force(seed):
     limits = replace(problem.limits, tolerance=rng.choice([0, 0, 0.3]))
     k = rng.choice([1, 3, 40])
     counts = rng.integers(1, 3, len(problem.pool))
-    found, parent = nearest_groups(problem.queries, problem.pool, k, limits, counts)
+    bounds = rng.choice([0, 1, 1.3, np.inf], len(problem.queries)) if seed % 2 else None
+    found, parent = nearest_groups(problem.queries, problem.pool, k, limits, counts, bounds=bounds)
 
     holds = np.eye(len(parent), len(problem.pool))
     for group in np.flatnonzero(parent >= 0):
         holds[parent[group]] += holds[group]
     for query, gaps in enumerate(table_of(problem)):
         kth = np.sort(np.repeat(gaps, counts))[:k][-1]
+        if bounds is not None:
+            kth = min(kth, bounds[query])
         expected = np.isfinite(gaps) & (gaps**2 <= (kth + limits.slack) ** 2 + limits.tolerance)
         mine = slice(*found.starts[query : query + 2])
         assert np.array_equal(holds[found.index[mine]].sum(axis=0), expected)

@@ -36,6 +36,23 @@ def test_equals_brute_force(shape, seed):
     assert_exact(queries, pool, rng.choice([1, 1, 2, 5, 100, 1500]), limits, counts)
 
 
+@pytest.mark.parametrize("shape", ["normal", "tenths", "near ties", "heavy"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_bound_leaves_out_only_what_lies_beyond_its_ties(shape, seed):
+    rng = np.random.default_rng([seed, *shape.encode()])
+    queries, pool, limits = random_problem(rng, shape, 100, 900)
+    limits = replace(limits, slack=1e-7, tolerance=rng.choice([0, 0.01]))
+    k = rng.choice([1, 4])
+    table = np.sort(allowed_distances(queries, pool, limits))
+    bounds = table[np.arange(100), rng.integers(0, 6, 100)] * rng.choice([0.1, 0.9, 1, 1], 100)
+    unbounded = nearest(queries, pool, k, limits)
+    found = nearest(queries, pool, k, limits, bounds=bounds)
+    farthest = (bounds[unbounded.query] + limits.slack) ** 2 + limits.tolerance
+    kept = unbounded.distance**2 <= farthest * (1 + 2e-15)
+    assert np.array_equal(found.query, unbounded.query[kept])
+    assert np.array_equal(found.index, unbounded.index[kept])
+
+
 @pytest.mark.parametrize("threads", [1, 7])
 def test_any_number_of_threads_is_exact(threads, monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)

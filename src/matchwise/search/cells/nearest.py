@@ -21,7 +21,7 @@ from matchwise.search.duplicates import group_units, one_of_each
 from matchwise.search.neighbors.float32 import round_sides
 from matchwise.search.neighbors.layout import prepare_search
 from matchwise.search.neighbors.nearest import PairBudget, nearest, neighbors_of
-from matchwise.search.neighbors.ranking import ties_with
+from matchwise.search.neighbors.ranking import bounded, ties_with
 from matchwise.search.problem import Limits, Neighbors, Units, offsets
 
 _FIRST_LIST_LENGTH = 4
@@ -41,9 +41,10 @@ class _CellLists(NamedTuple):
 
 
 class _Wanted(NamedTuple):
-    """``k`` units for each query, with ties. A node of the tree holds ``units[node]``."""
+    """``k`` units within each query's bound, with ties. A tree's node holds ``units[node]``."""
 
     k: int
+    bounds: Floats
     units: Ints
     slacks: Floats
     tolerance: float
@@ -56,6 +57,8 @@ def nearest_groups(
     limits: Limits,
     counts: Ints,
     progress: Callable[[float], None] | None = None,
+    *,
+    bounds: Floats | None = None,
 ) -> tuple[Neighbors, Ints | None]:
     """As `nearest`, but where ties are many, an index past the pool's rows is a group of them.
 
@@ -63,7 +66,8 @@ def nearest_groups(
     """
     cells = grouping.find_cells(queries, pool, limits, grouping.FEW_TIES)
     if cells is None:
-        return nearest(queries, pool, k, limits, counts=counts, progress=progress), None
+        found = nearest(queries, pool, k, limits, counts=counts, bounds=bounds, progress=progress)
+        return found, None
     query_families, pool_families = grouping.number_families(queries, pool)
     cells = grouping.split_by_large_families(cells, query_families, pool_families)
     query_cells = group_units(cells.queries)
@@ -71,16 +75,18 @@ def nearest_groups(
     rounded = round_sides(
         one_of_each(cells.queries, query_cells), one_of_each(cells.pool, pool_cells)
     )
-    search = prepare_search(*rounded, cells.limits)
+    bounds = np.full(len(queries), np.inf) if bounds is None else np.array(bounds, np.float64)
+    cell_bounds = np.zeros(len(query_cells.first))
+    np.maximum.at(cell_bounds, query_cells.of, bounds)
+    search = bounded(prepare_search(*rounded, cells.limits), cell_bounds)
     tree = build_cell_tree(
         pool_cells,
         rule_values(pool.caliper_table, pool_families),
         rule_values(queries.caliper_table, query_families),
         limits,
     )
-    wanted = _Wanted(
-        int(k), _units_in_nodes(tree, counts), search.slacks[query_cells.of], search.tolerance
-    )
+    slacks = search.slacks[query_cells.of]
+    wanted = _Wanted(int(k), bounds, _units_in_nodes(tree, counts), slacks, search.tolerance)
 
     # First count each query's nodes. One whose list of cells runs out gets a longer one.
     sizes = np.full(len(queries), -1)
@@ -131,7 +137,7 @@ def _count_nodes(
         stop = lists.stops[i]
         nodes = 0
         units = 0
-        kth = np.inf
+        kth = wanted.bounds[query]
         for entry in range(start, stop):
             distance = lists.distance[entry]
             if not ties_with(distance, kth, wanted.slacks[query], wanted.tolerance):

@@ -12,7 +12,7 @@ from matchwise.runtime.memory import available
 from matchwise.runtime.threads import in_parallel, spans, thread_count
 from matchwise.search.neighbors.float32 import round_sides
 from matchwise.search.neighbors.layout import PACKET, Packet, Search, new_packet, prepare_search
-from matchwise.search.neighbors.ranking import rank_candidates, ties_with
+from matchwise.search.neighbors.ranking import bounded, rank_candidates, ties_with
 from matchwise.search.neighbors.sorting import stable_order
 from matchwise.search.neighbors.splitting import START
 from matchwise.search.neighbors.walk import find_homes, walk
@@ -39,6 +39,7 @@ def nearest(
     limits: Limits = Limits(),  # noqa: B008
     *,
     counts: Ints | None = None,
+    bounds: Floats | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Neighbors:
     """Find each query's ``k`` nearest allowed units, and every unit tied with the last.
@@ -46,10 +47,15 @@ def nearest(
     Pool row ``j`` stands for ``counts[j]`` identical units, at least one. A query with fewer than
     ``k`` allowed units gets them all. Equal distances are listed by row. An answer too large for
     memory raises MemoryError.
+
+    ``bounds`` has a distance for each query, such as that of its ``k``-th neighbour in another
+    pool. Units beyond it are left out, unless they tie with it.
     """
     if not len(queries) or not len(pool) or k < 1:
         return Neighbors.none(len(queries))
     search = prepare_search(*round_sides(queries, pool), limits)
+    if bounds is not None:
+        search = bounded(search, bounds)
     return neighbors_of(search, np.arange(len(queries)), k, counts, progress)
 
 

@@ -1,6 +1,6 @@
 """Rank a query's candidates by their float64 distances."""
 
-import math
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +85,15 @@ def ties_with(distance: float, nearer: float, slack: float, tolerance: float) ->
     return distance * distance <= (nearer + slack) * (nearer + slack) + tolerance
 
 
-@subroutine
-def tie_limit(distance: float, slack: float, tolerance: float) -> float:
-    """No distance beyond this ties with ``distance``."""
-    return math.sqrt((distance + slack) * (distance + slack) + tolerance) * (1 + 1e-15)
+def _tie_limit(distance: Any, slack: Any, tolerance: float) -> Any:
+    """No distance beyond this ties with ``distance``. For numbers or arrays."""
+    return np.sqrt((distance + slack) * (distance + slack) + tolerance) * (1 + 1e-15)
+
+
+tie_limit = subroutine(_tie_limit)
+
+
+def bounded(search: Search, bounds: Floats) -> Search:
+    """The same search, for units within each query's bound or tied with it."""
+    farthest_ties = _tie_limit(bounds, search.slacks, search.tolerance)
+    return search._replace(radii=np.minimum(search.radii, farthest_ties))
