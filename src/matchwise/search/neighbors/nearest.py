@@ -65,8 +65,10 @@ def neighbors_of(
     k: int,
     counts: Ints | None = None,
     progress: Callable[[float], None] | None = None,
+    *,
+    keep_ties: bool = True,
 ) -> Neighbors:
-    """The neighbours of the queries ``asking``, in that order."""
+    """The neighbours of the queries ``asking``, in that order. Without ties, at most ``k`` each."""
     pool_size, dimensions = search.pool.points.shape
     k = int(min(k, pool_size if counts is None else counts.sum()))
     copies = frozen(() if counts is None else counts, np.int64)
@@ -89,7 +91,7 @@ def neighbors_of(
             index = np.empty(expected + packet.candidates.size, np.int64)
             distance = np.empty(len(index))
             answered, filled, needs_room = _search_until_full(
-                search, packet, asking[rest], k, copies, sizes[rest], index, distance
+                search, packet, asking[rest], k, keep_ties, copies, sizes[rest], index, distance
             )
             budget.spend(answered, filled)
             pieces.append(_Piece(slice(done, done + answered), index[:filled], distance[:filled]))
@@ -154,6 +156,7 @@ def _search_until_full(
     packet: Packet,
     asking: Ints,
     k: int,
+    keep_ties: bool,
     copies: Ints,
     sizes: Ints,
     index: Ints,
@@ -184,7 +187,7 @@ def _search_until_full(
             while end < stop and units < k:
                 units += copies[index[end]] if len(copies) else 1
                 end += 1
-            if end < stop:
+            if keep_ties and end < stop:
                 kth = distance[end - 1]
                 slack = search.slacks[query]
                 while end < stop and ties_with(distance[end], kth, slack, search.tolerance):
