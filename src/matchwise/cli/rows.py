@@ -128,6 +128,15 @@ def read_groups(
     return replace(table, frame=with_decisions(frame, [*decisions_of(table.frame), decision]))
 
 
+def chosen_rows(request: Request, table: StudyTable, missing: str) -> StudyTable:
+    """Apply any ``--where``, and have the request's messages name rows as the files count them."""
+    request.locate_rows = table.locate_rows
+    if "where" in request.given:
+        table = table.where(request.get("where"), "drop" if missing == "drop" else "error")
+        request.locate_rows = table.locate_rows
+    return table
+
+
 def name_rows_by_id(design: AnyDesign, message: str) -> str:
     """A design's rows stand in another order than a later file's, but their ids are the same."""
     ids = design.ids if isinstance(design, ImputedDesign) else design.sample.labels.ids

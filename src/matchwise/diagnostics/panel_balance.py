@@ -1,6 +1,6 @@
 """How alike the groups of a panel design are, lag by lag."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ import polars as pl
 from matchwise.design.panel.design import PanelDesign
 from matchwise.diagnostics.balance.verdict import BALANCED
 from matchwise.diagnostics.characteristics.groups import PanelGroups
-from matchwise.diagnostics.characteristics.table_one import SmdDenominator, TableOne, describe
+from matchwise.diagnostics.characteristics.table_one import WithTableOne
 from matchwise.display import Displayable, draw
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PanelBalance(Displayable):
+class PanelBalance(WithTableOne, Displayable):
     """Balance over all cohorts, each counting by its treated units.
 
     Parameters
@@ -39,31 +39,8 @@ class PanelBalance(Displayable):
     reading: tuple[Decision, ...]
     design: PanelDesign = field(repr=False)
 
-    def table_one(
-        self,
-        *,
-        columns: str | Sequence[str] | None = None,
-        extra: str | Sequence[str] | None = None,
-        median: str | Sequence[str] | None = None,
-        denominator: SmdDenominator | None = None,
-        labels: Mapping[str, str] | None = None,
-    ) -> TableOne:
-        """As ``Balance.table_one``, with each column as it stood before treatment started.
-
-        Returns
-        -------
-        TableOne
-            A covariate that changes over time has a row for each lag that was matched on.
-
-        Examples
-        --------
-        >>> import matchwise as mw
-        >>> panel = mw.match_panel(mw.datasets.firms(), "trained", "size", unit="firm", time="year")
-        >>> mw.balance(panel).table_one(extra="sales").table["lag"].to_list()
-        [1, 1, 1, 1]
-        """
-        groups = [PanelGroups(self.design)]
-        return describe(self.design, groups, columns, extra, median, denominator, labels)
+    def _described(self) -> tuple[PanelDesign, list[PanelGroups]]:
+        return self.design, [PanelGroups(self.design)]
 
     def plot(
         self, *, labels: Mapping[str, str] | None = None, ax: "Axes | None" = None

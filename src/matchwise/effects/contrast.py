@@ -14,7 +14,7 @@ from matchwise.design.weights import Weights
 from matchwise.effects.corrections.correction import Correction
 from matchwise.effects.outcomes.outcome import Outcome
 from matchwise.stats.estimate import Estimate, effective_count
-from matchwise.stats.exact_counts import Link
+from matchwise.stats.exact_counts import LinkFunction
 
 _FEWEST_RESIDUALS = 10
 
@@ -123,7 +123,7 @@ class Contrast:
         for_controls, for_treated = self.outcome.unit * self.correction.beyond_smooth / self.total
         return self.means[0] - for_treated, self.means[1] - for_controls
 
-    def slopes(self, link: Link) -> tuple[float, float]:
+    def slopes(self, link: LinkFunction) -> tuple[float, float]:
         """How ``link`` of each of the ``means`` changes with ``outcome.values``."""
         treated, control = (link.slope(mean) * self.outcome.unit for mean in self.means)
         return treated, control

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from matchwise.findings import Finding
 from matchwise.stats.estimate import Estimate, upper_tail
-from matchwise.stats.exact_counts import EventCount, Link, exact_tail
+from matchwise.stats.exact_counts import EventCount, LinkFunction, exact_tail
 
 # Up to the first count the exact limits apply in full. Their say fades out by the second.
 _FEW_EVENTS = 10
@@ -22,7 +22,7 @@ class ExactLimits(NamedTuple):
 
 
 def exact_limits(
-    estimate: Estimate, counts: tuple[EventCount, EventCount], link: Link, level: float
+    estimate: Estimate, counts: tuple[EventCount, EventCount], link: LinkFunction, level: float
 ) -> ExactLimits | None:
     """Widen the interval for a gap in ``link`` to hold the exact one; None with enough events.
 

@@ -14,7 +14,7 @@ from matchwise.effects.corrections.correction import BiasCorrection, CorrectionK
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.stats.estimate import Estimate
-from matchwise.stats.exact_counts import Link
+from matchwise.stats.exact_counts import LinkFunction
 
 # Outcomes are scaled to about 1, so a smaller variance is rounding.
 NO_VARIANCE = 1e-26
@@ -83,7 +83,7 @@ class Inference(ABC):
     @abstractmethod
     def infer(self, contrast: Contrast, level: float) -> Inferred: ...
 
-    def infer_linked(self, contrast: Contrast, link: Link, level: float) -> Inferred:
+    def infer_linked(self, contrast: Contrast, link: LinkFunction, level: float) -> Inferred:
         """The same for the gap between the two means' logarithms or log-odds, in those units."""
         raise NotImplementedError
 
@@ -132,7 +132,7 @@ class Variance(Inference):
 
     gives_ratios = True
 
-    def infer_linked(self, contrast: Contrast, link: Link, level: float) -> Inferred:
+    def infer_linked(self, contrast: Contrast, link: LinkFunction, level: float) -> Inferred:
         linear = self.infer(contrast.rescaled(*contrast.slopes(link)), level)
         estimate = replace(linear.estimate, value=link.gap(*contrast.means))
         linked = replace(linear, estimate=estimate, details={}, tables={})

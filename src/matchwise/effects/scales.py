@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from matchwise.stats.exact_counts import IDENTITY, LOG, LOGIT, Link
+from matchwise.stats.exact_counts import IDENTITY, LOG, LOGIT, LinkFunction
 
 Scale = Literal[
     "difference",
@@ -29,7 +29,7 @@ class Measure(NamedTuple):
         Whether the effect is instead the one within matched sets, which no means give.
     """
 
-    link: Link
+    link: LinkFunction
     is_ratio: bool
     is_conditional: bool = False
 

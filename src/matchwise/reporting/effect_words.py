@@ -159,10 +159,6 @@ def mean(effect: Effect, value: float) -> str:
     return number(value, beside=max(effect.mean_treated, effect.mean_control, key=abs))
 
 
-def confidence(effect: Effect) -> str:
-    return f"{100 * effect.level:g}%"
-
-
 def subgroup_columns(effects: Effects) -> str:
     """Such as "sex and diabetes"."""
     return joined(dict.fromkeys(str(effect.by) for effect in effects))

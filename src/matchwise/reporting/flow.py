@@ -11,6 +11,7 @@ from matchwise.design.imputed import AnyDesign, ImputedDesign
 from matchwise.design.panel.design import PanelDesign
 from matchwise.design.panel.starts import count_by_reason
 from matchwise.effects.effect import Effect
+from matchwise.effects.outcomes.missing import OUTCOMES_WEIGHTED, gap_findings
 from matchwise.effects.pooling import PooledEffect
 from matchwise.io.frames import Frame, to_polars
 from matchwise.io.reading import Decision
@@ -62,7 +63,7 @@ def effect_flow(effect: Effect) -> Flow:
         return flow._replace(treated=[*flow.treated, last])
     if isinstance(effect, PooledEffect):
         effect = next(iter(effect.imputations.values()))
-    gaps = [f for f in effect.findings if f.code in ("outcomes_dropped", "outcomes_weighted")]
+    gaps = gap_findings(effect.findings)
     if not gaps or effect.basis is None:
         return flow
     in_use = effect.basis.weights.total > 0
@@ -72,7 +73,7 @@ def effect_flow(effect: Effect) -> Flow:
         missing = gaps[0].data[group]
         known = steps[-1].units - missing
         reason = f"{effect.outcome} is missing"
-        if gaps[0].code == "outcomes_weighted":
+        if gaps[0].code == OUTCOMES_WEIGHTED:
             return [*steps, _step("Outcome known", known, {f"{reason}; others stand in": missing})]
         analysed = int(np.count_nonzero(in_use & (is_treated == treated)))
         removed = {reason: missing, "none of its matches has the outcome": known - analysed}

@@ -50,6 +50,11 @@ def fixed(value: float, specification: str) -> str:
     return text.removeprefix("-") if is_zero else text
 
 
+def percentage(share: float) -> str:
+    """Write a confidence level with the digits that it has, as in "95%" or "97.5%"."""
+    return f"{100 * share:g}%"
+
+
 def p_value(value: float | None) -> str:
     if value is None or math.isnan(value):
         return MISSING

@@ -72,7 +72,7 @@ def _connect(address: str) -> Client:
         import distributed
     except ImportError:
         raise MatchwiseError(
-            "Running on a cluster needs Dask. Install it with: pip install 'matchwise[cluster]'"
+            "Running on a cluster needs Dask. Install it with: pip install 'dask[distributed]'"
         ) from None
     try:
         return distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)

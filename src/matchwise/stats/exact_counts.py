@@ -21,7 +21,7 @@ _SCORES = np.linspace(-6.5, 6.5, 131)
 _SCORE_WEIGHTS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
 
 
-class Link(NamedTuple):
+class LinkFunction(NamedTuple):
     """The function of two means whose difference is wanted, with its inverse and its slope."""
 
     of: Callable[[Any], Any]
@@ -32,9 +32,9 @@ class Link(NamedTuple):
         return float(self.of(treated_mean) - self.of(control_mean))
 
 
-IDENTITY = Link(np.asarray, np.asarray, lambda mean: 1.0)
-LOG = Link(lambda mean: np.log(np.maximum(mean, 1e-300)), np.exp, lambda mean: 1 / mean)
-LOGIT = Link(
+IDENTITY = LinkFunction(np.asarray, np.asarray, lambda mean: 1.0)
+LOG = LinkFunction(lambda mean: np.log(np.maximum(mean, 1e-300)), np.exp, lambda mean: 1 / mean)
+LOGIT = LinkFunction(
     lambda mean: logit(np.clip(mean, 1e-300, 1 - 1e-16)),
     expit,
     lambda mean: 1 / (mean * (1 - mean)),
@@ -108,7 +108,7 @@ class _Limit:
         return chances if self.extent > 0 else 1 - chances
 
 
-def exact_tail(high: EventCount, low: EventCount, link: Link) -> Callable[[float], float]:
+def exact_tail(high: EventCount, low: EventCount, link: LinkFunction) -> Callable[[float], float]:
     """The one-sided p-value against ``link(high) - link(low)`` being as small as a given gap."""
     first = high.limit(-1)
     second = low.limit(1)

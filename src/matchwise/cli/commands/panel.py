@@ -73,7 +73,7 @@ def run(request: Request) -> None:
 
 
 def _study(request: Request) -> "PanelStudy":
-    from matchwise.cli.rows import read_stacked
+    from matchwise.cli.rows import chosen_rows, read_stacked
     from matchwise.design.match import checked_method
     from matchwise.design.panel.match_panel import match_panel
 
@@ -85,12 +85,7 @@ def _study(request: Request) -> "PanelStudy":
     arguments = request.arguments("match_panel", match_panel)
     ids = [arguments["unit"]] if arguments["unit"] else []
     table = read_stacked(request, request.get("file"), ids)
-    request.locate_rows = table.locate_rows
-    if "where" in request.given:
-        table = table.where(
-            request.get("where"), "drop" if arguments["missing"] == "drop" else "error"
-        )
-        request.locate_rows = table.locate_rows
+    table = chosen_rows(request, table, arguments["missing"])
     other_roles = [arguments[role] for role in _ROLES if arguments[role]]
     columns = expand(arguments["covariates"] or (), table.frame.columns, "covariate", other_roles)
     arguments["covariates"] = request.get("formula") or columns

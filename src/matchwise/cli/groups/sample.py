@@ -113,11 +113,7 @@ def sample_arguments(request: Request, function: Any) -> dict[str, Any]:
         table = rows.read_groups(request, treated_file, request.get("file"), treatment, ids)
     else:
         table = rows.read_stacked(request, request.get("file"), ids)
-    request.locate_rows = table.locate_rows
-    if "where" in request.given:
-        drops = arguments["missing"] == "drop"
-        table = table.where(request.get("where"), "drop" if drops else "error")
-        request.locate_rows = table.locate_rows
+    table = rows.chosen_rows(request, table, arguments["missing"])
     for group in ("treated", "control"):
         if group in request.given:
             arguments[group] = _levels(request.get(group), table.frame, treatment)

@@ -26,6 +26,7 @@ from matchwise.design.method import Method
 from matchwise.design.panel.design import PanelDesign
 from matchwise.design.registry import METHODS, WEIGHT_EQUATIONS
 from matchwise.design.storage.archive import read_archive
+from matchwise.design.storage.link_tables import saved_links
 from matchwise.design.storage.panel_loading import panel_design
 from matchwise.design.storage.settings import Omitted, from_setting
 from matchwise.design.trimming import Trim
@@ -243,14 +244,7 @@ class _Saved:
         )
 
     def _links(self, sample: Sample) -> Links:
-        source, donor, distance = (
-            self._column("links", name) for name in ("source", "donor", "distance")
-        )
-        group = self._column("units", "group")
-        parent = self._column("groups", "parent") if "groups" in self.tables else None
-        links = Links(group, source, donor, distance, sample.weights, parent)
-        links.require_sound()
-        return links
+        return saved_links(self.tables, self._column("units", "group"), sample.weights)
 
     def _score(self, record: Record, sample: Sample) -> Score:
         model = _setting(record["model"])

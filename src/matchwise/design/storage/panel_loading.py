@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from matchwise.data.longitudinal.table import PanelColumns, read_panel_table
-from matchwise.design.links import Links
 from matchwise.design.method import Method
 from matchwise.design.panel.balance import LagBalance
 from matchwise.design.panel.design import PanelDesign
@@ -15,6 +14,7 @@ from matchwise.design.panel.lags import LaggedCovariates
 from matchwise.design.panel.members import StratifiedMembers
 from matchwise.design.panel.starts import LostStarts
 from matchwise.design.stack import Stack
+from matchwise.design.storage.link_tables import saved_links
 from matchwise.design.storage.panel_writing import MEMBER_FIELDS
 from matchwise.design.storage.settings import from_setting
 from matchwise.findings import Finding
@@ -62,16 +62,11 @@ def _layers(
 ) -> Iterator[StratifiedMembers]:
     parts = [tables[name].partition_by("risk_set") for name in ("members", "links", "groups")]
     for members, ends, groups in zip(*parts, strict=True):
-        parent = groups["parent"].to_numpy()
-        links = Links(
+        links = saved_links(
+            {"links": ends, "groups": groups},
             members["group"].to_numpy(),
-            ends["source"].to_numpy(),
-            ends["donor"].to_numpy(),
-            ends["distance"].to_numpy(),
             members["mass"].to_numpy(),
-            parent if (parent >= 0).any() else None,
         )
-        links.require_sound()
         arrays: dict[str, Any] = {name: members[name].to_numpy() for name in MEMBER_FIELDS}
         baseline = history.baseline(int(arrays["cohort"][0]))
         terms = history.inputs(history.table.layout.panel, baseline, arrays["units"], ()).terms

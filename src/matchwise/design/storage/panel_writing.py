@@ -7,6 +7,7 @@ import polars as pl
 
 from matchwise.design.panel.members import StratifiedMembers
 from matchwise.design.panel.starts import LostStarts
+from matchwise.design.storage.link_tables import link_tables
 
 # The arrays of a risk set's members, beside their links and covariates.
 MEMBER_FIELDS = (
@@ -33,12 +34,10 @@ def match_tables(
         own = {name: getattr(layer, name) for name in MEMBER_FIELDS}
         own |= {"group": layer.links.group, "mass": layer.links.mass}
         members.append(pl.DataFrame(own).with_columns(risk_set))
-        ends = {name: getattr(layer.links, name) for name in ("source", "donor", "distance")}
-        links.append(pl.DataFrame(ends).with_columns(risk_set))
-        parent = layer.links.parent
-        if parent is None:
-            parent = np.full(layer.links.group_count, -1)
-        groups.append(pl.DataFrame({"parent": parent}).with_columns(risk_set))
+        tables = link_tables(layer.links)
+        not_nested = pl.DataFrame({"parent": np.full(layer.links.group_count, -1)})
+        links.append(tables["links"].with_columns(risk_set))
+        groups.append(tables.get("groups", not_nested).with_columns(risk_set))
     lost_units = np.concatenate([np.zeros(0, np.int64), *(each.units for each in lost)])
     return {
         "members": pl.concat(members),

@@ -12,6 +12,7 @@ from matchwise.arrays import Floats
 from matchwise.data.sample import Sample
 from matchwise.design.assignment import Assignment
 from matchwise.design.method import Method
+from matchwise.design.storage.link_tables import link_tables
 from matchwise.design.storage.settings import to_setting
 from matchwise.distances.embedding import Embedding
 from matchwise.distances.propensity import Score
@@ -80,9 +81,8 @@ class Contents:
         self._put("units", target_weight=weights.target, donor_weight=weights.donor, lost=lost)
         links = assignment.links
         if links is not None:
-            self._put("groups", parent=links.parent)
             self._put("units", group=links.group)
-            self._put("links", source=links.source, donor=links.donor, distance=links.distance)
+            self.tables |= link_tables(links)
         rule = assignment.neighbor_rule
         return {
             "structure": assignment.structure,

@@ -31,7 +31,7 @@ from matchwise.diagnostics.balance.terms import Term, list_terms
 from matchwise.diagnostics.balance.verdict import BALANCED, verdict
 from matchwise.diagnostics.balance.weighting import Weighting, after_matching, unmatched
 from matchwise.diagnostics.characteristics.groups import SampleGroups
-from matchwise.diagnostics.characteristics.table_one import SmdDenominator, TableOne, describe
+from matchwise.diagnostics.characteristics.table_one import WithTableOne
 from matchwise.diagnostics.panel_balance import PanelBalance, panel_balance
 from matchwise.display import Displayable, draw
 from matchwise.distances.embedding import Embedding
@@ -53,7 +53,7 @@ _GROUPS = {"treated": True, "control": False}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Balance(Displayable):
+class Balance(WithTableOne, Displayable):
     """Balance term by term, and overall. The overall measures are computed on first use.
 
     Parameters
@@ -153,53 +153,8 @@ class Balance(Displayable):
         # The slight penalty lets groups with no overlap be fitted.
         return Propensity(penalty=1e-3).fit(design.before, design.seed).probability
 
-    def table_one(
-        self,
-        *,
-        columns: str | Sequence[str] | None = None,
-        extra: str | Sequence[str] | None = None,
-        median: str | Sequence[str] | None = None,
-        denominator: SmdDenominator | None = None,
-        labels: Mapping[str, str] | None = None,
-    ) -> TableOne:
-        """Describe both groups before and after, as the first table of a paper does.
-
-        Numbers get a mean (SD), categories and yes/no columns n (%), and gaps a row of their own.
-        Under weights or reuse every figure is weighted, and n is scaled so that a group's counts
-        add up to its number of distinct units.
-
-        Parameters
-        ----------
-        columns
-            The columns to describe, in this order, whether or not they were matched on. By default
-            the covariates, any exact columns, and the balance's ``extra`` ones.
-        extra
-            Further columns, to follow those. They may have gaps.
-        median
-            The numbers to describe by median [IQR], in place of mean (SD).
-        denominator
-            Whose standard deviation, before matching, the differences are divided by. By default
-            the treated units' for the ATT, the controls' for the ATC, and otherwise the pooled one.
-        labels
-            What to call a column, a level such as ``"smoking=never"``, and the groups ``"treated"``
-            and ``"control"``. A Stata, SPSS, SAS or R file's own labels are the default.
-
-        Returns
-        -------
-        TableOne
-            It prints, and ``matchwise.export`` writes it. Its ``table`` has the unrounded numbers.
-
-        Examples
-        --------
-        >>> import matchwise as mw
-        >>> design = mw.match(mw.datasets.cohort(500), "statin", ["age", "sex", "diabetes"])
-        >>> labels = {"age": "Age, years", "treated": "Statin", "control": "No statin"}
-        >>> one = mw.balance(design).table_one(labels=labels, median=["age"], extra=["ldl"])
-        >>> mw.export(one, "table1.docx").name
-        'table1.docx'
-        """
-        groups = [SampleGroups(self.design, self.terms, self.stages)]
-        return describe(self.design, groups, columns, extra, median, denominator, labels)
+    def _described(self) -> tuple[Design, list[SampleGroups]]:
+        return self.design, [SampleGroups(self.design, self.terms, self.stages)]
 
     def plot(
         self,
@@ -229,7 +184,7 @@ class Balance(Displayable):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ImputedBalance(Displayable):
+class ImputedBalance(WithTableOne, Displayable):
     """Balance over imputations. Each table holds the means of the imputations' own.
 
     Beside ``smd``, tables have its range as ``smd_min`` and ``smd_max``, and its largest absolute
@@ -278,35 +233,10 @@ class ImputedBalance(Displayable):
         """What was decided while reading the data."""
         return distinct_decisions([each.reading for each in self.balances.values()])
 
-    def table_one(
-        self,
-        *,
-        columns: str | Sequence[str] | None = None,
-        extra: str | Sequence[str] | None = None,
-        median: str | Sequence[str] | None = None,
-        denominator: SmdDenominator | None = None,
-        labels: Mapping[str, str] | None = None,
-    ) -> TableOne:
-        """As ``Balance.table_one``, with each figure the mean over the imputations.
-
-        Returns
-        -------
-        TableOne
-            Both groups' characteristics, averaged over the imputations.
-
-        Examples
-        --------
-        >>> import matchwise as mw
-        >>> import polars as pl
-        >>> data = mw.datasets.cohort(300)
-        >>> long = pl.concat(data.with_columns(m=m, age=pl.col("age") + m) for m in (1, 2))
-        >>> design = mw.match(long, "statin", ["age"], id="patient", imputation="m")
-        >>> mw.balance(design).table_one().imputations
-        2
-        """
+    def _described(self) -> tuple[Design, list[SampleGroups]]:
         balances = self.balances.values()
         groups = [SampleGroups(each.design, each.terms, each.stages) for each in balances]
-        return describe(self.first.design, groups, columns, extra, median, denominator, labels)
+        return self.first.design, groups
 
     def plot(
         self,

@@ -1,6 +1,7 @@
 """Choose what Table 1 describes, and gather its numbers."""
 
 import difflib
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -68,58 +69,110 @@ class TableOne(Displayable):
     design: Design | PanelDesign = field(repr=False)
 
 
-def describe(
-    design: Design | PanelDesign,
-    imputations: Sequence[Groups],
-    columns: str | Sequence[str] | None,
-    extra: str | Sequence[str] | None,
-    median: str | Sequence[str] | None,
-    denominator: str | None,
-    labels: Mapping[str, str] | None,
-) -> TableOne:
-    """``imputations`` has one entry unless the data was imputed, and ``design`` is the first's."""
-    first = imputations[0]
-    if denominator is None:
-        denominator = usual_denominator(design.target if isinstance(design, Design) else "ATT")
-    require_choice("denominator", denominator, _TARGETS)
-    wanted = first.default_columns if columns is None else name_list(columns, "columns")
-    names = list(dict.fromkeys(map(first.name_of, [*wanted, *name_list(extra, "extra")])))
-    medians = [first.name_of(name) for name in name_list(median, "median")]
-    absent = [name for name in medians if name not in names]
-    if absent:
-        raise MatchwiseError(
-            f"median= names {listing(absent)}, which Table 1 does not describe. Add it with extra=."
+class WithTableOne(ABC):
+    """What the balance of every kind of design has in common."""
+
+    @abstractmethod
+    def _described(self) -> tuple[Design | PanelDesign, Sequence[Groups]]:
+        """The design and its groups. With imputations, the first design and the groups of each."""
+
+    def table_one(
+        self,
+        *,
+        columns: str | Sequence[str] | None = None,
+        extra: str | Sequence[str] | None = None,
+        median: str | Sequence[str] | None = None,
+        denominator: SmdDenominator | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> TableOne:
+        """Describe both groups before and after, as the first table of a paper does.
+
+        Numbers get a mean (SD), categories and yes/no columns n (%), and gaps a row of their own.
+        Under weights or reuse every figure is weighted, and n is scaled so that a group's counts
+        add up to its number of distinct units. Over imputations each figure is their mean. In a
+        panel each column is as it stood before treatment started, with a row for each lag that was
+        matched on.
+
+        Parameters
+        ----------
+        columns
+            The columns to describe, in this order, whether or not they were matched on. By default
+            the covariates, any exact columns, and the balance's ``extra`` ones.
+        extra
+            Further columns, to follow those. They may have gaps.
+        median
+            The numbers to describe by median [IQR], in place of mean (SD).
+        denominator
+            Whose standard deviation, before matching, the differences are divided by. By default
+            the treated units' for the ATT, the controls' for the ATC, and otherwise the pooled one.
+        labels
+            What to call a column, a level such as ``"smoking=never"``, and the groups ``"treated"``
+            and ``"control"``. A Stata, SPSS, SAS or R file's own labels are the default.
+
+        Returns
+        -------
+        TableOne
+            It prints, and ``matchwise.export`` writes it. Its ``table`` has the unrounded numbers.
+
+        Examples
+        --------
+        >>> import matchwise as mw
+        >>> design = mw.match(mw.datasets.cohort(500), "statin", ["age", "sex", "diabetes"])
+        >>> labels = {"age": "Age, years", "treated": "Statin", "control": "No statin"}
+        >>> one = mw.balance(design).table_one(labels=labels, median=["age"], extra=["ldl"])
+        >>> mw.export(one, "table1.docx").name
+        'table1.docx'
+        """
+        design, imputations = self._described()
+        first = imputations[0]
+        usual = usual_denominator(design.target if isinstance(design, Design) else "ATT")
+        sd_of = usual if denominator is None else denominator
+        require_choice("denominator", sd_of, _TARGETS)
+        wanted = first.default_columns if columns is None else name_list(columns, "columns")
+        names = list(dict.fromkeys(map(first.name_of, [*wanted, *name_list(extra, "extra")])))
+        medians = [first.name_of(name) for name in name_list(median, "median")]
+        absent = [name for name in medians if name not in names]
+        if absent:
+            raise MatchwiseError(
+                f"median= names {listing(absent)}, which Table 1 does not describe. "
+                "Add it with extra=."
+            )
+        all_labels = variable_labels(design.reading, labels)
+        given = labels or {}
+        _refuse_misspelt(given, names, first)
+        rows: list[dict[str, Any]] = []
+        date_columns = set()
+        for name in names:
+            for copies in zip(
+                *(groups.characteristics(name) for groups in imputations), strict=True
+            ):
+                variable, lag = copies[0]
+                _require_describable(name, len(variable.levels), name in medians)
+                if variable.kind == "date":
+                    date_columns.add(variable.name)
+                weighted = [
+                    Weighted(copy.variable, groups.stages)
+                    for copy, groups in zip(copies, imputations, strict=True)
+                ]
+                own = summary_rows(weighted, _TARGETS[sd_of], name in medians)
+                rows += [{"covariate": variable.name, "lag": lag, **row} for row in own]
+        table = pl.DataFrame(rows, _SCHEMA).fill_nan(None)
+        return TableOne(
+            table=like(
+                table.drop("lag") if isinstance(design, Design) else table, first.reader.data
+            ),
+            sizes=like(_sizes(imputations), first.reader.data),
+            labels=all_labels,
+            # A label for a covariate called "control" is not one for the group.
+            group_labels={
+                key: all_labels[key] for key in ARMS if key in given and key not in names
+            },
+            denominator=sd_of,
+            imputations=len(imputations),
+            reading=design.reading,
+            date_columns=frozenset(date_columns),
+            design=design,
         )
-    all_labels = variable_labels(design.reading, labels)
-    given = labels or {}
-    _refuse_misspelt(given, names, first)
-    rows: list[dict[str, Any]] = []
-    date_columns = set()
-    for name in names:
-        for copies in zip(*(groups.characteristics(name) for groups in imputations), strict=True):
-            variable, lag = copies[0]
-            _require_describable(name, len(variable.levels), name in medians)
-            if variable.kind == "date":
-                date_columns.add(variable.name)
-            weighted = [
-                Weighted(copy.variable, groups.stages)
-                for copy, groups in zip(copies, imputations, strict=True)
-            ]
-            own = summary_rows(weighted, _TARGETS[denominator], name in medians)
-            rows += [{"covariate": variable.name, "lag": lag, **row} for row in own]
-    table = pl.DataFrame(rows, _SCHEMA).fill_nan(None)
-    return TableOne(
-        table=like(table.drop("lag") if isinstance(design, Design) else table, first.reader.data),
-        sizes=like(_sizes(imputations), first.reader.data),
-        labels=all_labels,
-        # A label for a covariate called "control" is not one for the group.
-        group_labels={key: all_labels[key] for key in ARMS if key in given and key not in names},
-        denominator=denominator,
-        imputations=len(imputations),
-        reading=design.reading,
-        date_columns=frozenset(date_columns),
-        design=design,
-    )
 
 
 def _require_describable(name: str, level_count: int, as_median: bool) -> None:

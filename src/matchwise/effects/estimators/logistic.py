@@ -15,7 +15,7 @@ from matchwise.findings import Finding
 from matchwise.runtime import memory
 from matchwise.stats.binary_regression import coefficient_influence, expit, fit_binary
 from matchwise.stats.estimate import Estimate
-from matchwise.stats.exact_counts import IDENTITY, Link
+from matchwise.stats.exact_counts import IDENTITY, LinkFunction
 
 _SEPARATED = Finding(
     "outcome_separated",
@@ -52,7 +52,7 @@ class Logistic(Regression):
     def infer(self, contrast: Contrast, level: float) -> Inferred:
         return self.infer_linked(contrast, IDENTITY, level)
 
-    def infer_linked(self, contrast: Contrast, link: Link, level: float) -> Inferred:
+    def infer_linked(self, contrast: Contrast, link: LinkFunction, level: float) -> Inferred:
         outcome = contrast.outcome
         if not outcome.is_risk:
             raise self.refusal(f"needs a binary outcome, and {outcome.name!r} is not")

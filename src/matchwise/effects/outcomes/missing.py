@@ -1,5 +1,6 @@
 """Outcomes that are missing for units which the design uses."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -18,6 +19,9 @@ from matchwise.stats.binary_regression import expit, fit_binary
 from matchwise.stats.projection import Projection
 
 Missing = Literal["error", "drop", "weight"]
+# The codes of the findings that say what was done about gaps.
+OUTCOMES_DROPPED = "outcomes_dropped"
+OUTCOMES_WEIGHTED = "outcomes_weighted"
 _LOW_CHANCE = 0.1
 _FEWEST_RESPONDENTS = 5
 _MOST_LEVERAGE = 0.9
@@ -104,6 +108,11 @@ def missing_error(design: Design, endpoint: Endpoint, remedy: str) -> MatchwiseE
     )
 
 
+def gap_findings(findings: Iterable[Finding]) -> list[Finding]:
+    """Those that say how many units in use lack the outcome, and what was done about it."""
+    return [each for each in findings if each.code in (OUTCOMES_DROPPED, OUTCOMES_WEIGHTED)]
+
+
 def _dropped(design: Design, part: Assignment, endpoint: Endpoint, gaps: Ints) -> Response:
     links = None
     weights = part.unit_weights.among(endpoint.known, design.sample.treated)
@@ -120,7 +129,7 @@ def _dropped(design: Design, part: Assignment, endpoint: Endpoint, gaps: Ints) -
     if lost:
         consequence += f", and the estimate is about {lost:,} fewer units"
     consequence += ". missing='weight' would keep them, by modelling who has an outcome."
-    finding = _gap_finding("outcomes_dropped", design, part, endpoint, gaps, consequence)
+    finding = _gap_finding(OUTCOMES_DROPPED, design, part, endpoint, gaps, consequence)
     return Response(design, replace(part, links=links, unit_weights=weights), None, (finding,))
 
 
@@ -143,7 +152,7 @@ def _weighted(design: Design, part: Assignment, endpoint: Endpoint, gaps: Ints) 
     consequence = (
         "The others stand in for them, which is right if the covariates explain who has an outcome."
     )
-    findings = [_gap_finding("outcomes_weighted", design, part, endpoint, gaps, consequence)]
+    findings = [_gap_finding(OUTCOMES_WEIGHTED, design, part, endpoint, gaps, consequence)]
     if lowest < _LOW_CHANCE:
         message = (
             f"Some kinds of unit hardly ever have {endpoint.name!r} (a chance of {lowest:.1%}), so "

@@ -21,7 +21,7 @@ from matchwise.energy.efficiency.review.attrition import after_matching, describ
 from matchwise.energy.efficiency.review.stopped_use import on_stopped_use
 from matchwise.energy.efficiency.tables.breakdowns import balance_table
 from matchwise.energy.efficiency.tables.claims import Claims, on_withheld, others_claims, own_claims
-from matchwise.energy.efficiency.tables.records import attrition_table
+from matchwise.energy.efficiency.tables.records import removals_by_rule
 from matchwise.energy.efficiency.usage.billing import Billing, naming_fuel
 from matchwise.energy.efficiency.usage.climate import climate_of
 from matchwise.energy.efficiency.usage.monthly import MonthlyUse
@@ -248,7 +248,7 @@ def _study(
         fuel=billing.fuel,
         unit=billing.unit,
         columns=columns,
-        attrition=like(attrition_table(attrition), kind_of_frame),
+        attrition=like(removals_by_rule(attrition), kind_of_frame),
         cleaning=like(billing.cleaning, kind_of_frame),
         balance=like(balance, kind_of_frame),
         reading=decisions,

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import polars as pl
 
-from matchwise.design.links import Links
 from matchwise.design.method import Method
 from matchwise.design.storage.archive import destination, write_archive
+from matchwise.design.storage.link_tables import link_tables, saved_links
 from matchwise.design.storage.loading import saved_method
 from matchwise.design.storage.settings import from_setting, to_setting
 from matchwise.design.storage.writing import method_record, saved_decisions, saved_findings
@@ -284,16 +284,12 @@ def _record(plan: Plan) -> dict[str, Any]:
 
 def _tables(plan: Plan) -> dict[str, pl.DataFrame]:
     links = plan.group.links
-    ends = {"source": links.source, "donor": links.donor, "distance": links.distance}
-    tables = {
+    return {
         **{name: to_polars(getattr(plan, name)) for name in _SAVED_TABLES},
         "draws": plan.draws,
         "members": plan.group.members.with_columns(group=links.group),
-        "links": pl.DataFrame(ends),
+        **link_tables(links),
     }
-    if links.parent is not None:
-        tables["groups"] = pl.DataFrame({"parent": links.parent})
-    return tables
 
 
 def _plan(file: Path, record: Mapping[str, Any], tables: Mapping[str, pl.DataFrame]) -> Plan:
@@ -311,14 +307,7 @@ def _plan(file: Path, record: Mapping[str, Any], tables: Mapping[str, pl.DataFra
     )
     for name in _SAVED_TABLES:
         values[name] = tables[name].to_pandas() if record["is_pandas"] else tables[name]
-    links = Links(
-        group=tables["members"]["group"].to_numpy(),
-        source=tables["links"]["source"].to_numpy(),
-        donor=tables["links"]["donor"].to_numpy(),
-        distance=tables["links"]["distance"].to_numpy(),
-        parent=tables["groups"]["parent"].to_numpy() if "groups" in tables else None,
-    )
-    links.require_sound()
+    links = saved_links(tables, tables["members"]["group"].to_numpy())
     return Plan(
         **values,
         findings=tuple(Finding(**each) for each in record["findings"]),

@@ -17,7 +17,7 @@ from matchwise.energy.efficiency.homes import Homes
 from matchwise.energy.efficiency.review import checks
 from matchwise.energy.efficiency.review.attrition import after_choosing_controls, describe_losses
 from matchwise.energy.efficiency.tables.breakdowns import balance_table
-from matchwise.energy.efficiency.tables.records import attrition_table, dropped_homes
+from matchwise.energy.efficiency.tables.records import dropped_homes, removals_by_rule
 from matchwise.energy.efficiency.usage.billing import Billing, naming_fuel
 from matchwise.energy.efficiency.usage.monthly import MonthlyUse
 from matchwise.energy.inputs.bills.months import first_day, month_of, option_day
@@ -159,7 +159,7 @@ def _plan(
         power_months=power_months,
         placebo=placebo,
         balance=like(balance, kind_of_frame),
-        attrition=like(attrition_table(attrition), kind_of_frame),
+        attrition=like(removals_by_rule(attrition), kind_of_frame),
         cleaning=like(billing.cleaning, kind_of_frame),
         dropped=like(dropped, kind_of_frame),
         columns={**billing.columns, **homes.listed.roles},

@@ -7,15 +7,16 @@ from matchwise.citations import cite
 from matchwise.design.panel.design import PanelDesign
 from matchwise.diagnostics.balance.verdict import BALANCED
 from matchwise.effects.effect import Effect, Effects
+from matchwise.effects.outcomes.missing import OUTCOMES_DROPPED, OUTCOMES_WEIGHTED
 from matchwise.reporting import effect_words as words
 from matchwise.reporting.labels import mention
 from matchwise.reporting.methods.design import design_methods
 from matchwise.reporting.methods.phrases import changed_options, joined, mentions, written
-from matchwise.reporting.numbers import counted
+from matchwise.reporting.numbers import counted, percentage
 
 _FOR_MISSING = {
-    "outcomes_dropped": "they were left out, and the rest reweighted",
-    "outcomes_weighted": (
+    OUTCOMES_DROPPED: "they were left out, and the rest reweighted",
+    OUTCOMES_WEIGHTED: (
         "this was allowed for by augmented inverse probability weighting, with models of response "
         "and of the outcome in each group"
     ),
@@ -97,7 +98,7 @@ def _outcome(effect: Effect) -> Iterator[str]:
                 f"The outcome {mention(effect.outcome)} was missing for {treated} and {controls} "
                 f"in use; {_FOR_MISSING[finding.code]}."
             )
-            if finding.code == "outcomes_dropped":
+            if finding.code == OUTCOMES_DROPPED:
                 yield (
                     f"That left {effect.units:,} of the {effect.units_total:,} units that the "
                     "estimand is about."
@@ -158,7 +159,7 @@ def _correction(effect: Effect) -> Iterator[str]:
 def _variance(effect: Effect) -> Iterator[str]:
     cited = f" {cite(*effect.works)}" if effect.works else ""
     yield (
-        f"Intervals are at the {words.confidence(effect)} level, and tests are two-sided. "
+        f"Intervals are at the {percentage(effect.level)} level, and tests are two-sided. "
         f"Standard errors: {effect.inference}{cited}."
     )
     for name, value in changed_options(effect.options.get("inference")).items():

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from matchwise.io.frames import Frame
 from matchwise.reporting.flow import homes_flow
 from matchwise.reporting.methods.phrases import losses, written
-from matchwise.reporting.numbers import counted
+from matchwise.reporting.numbers import counted, percentage
 
 _SAID_ELSEWHERE = (
     "level",
@@ -29,7 +29,7 @@ def homes_and_settings(attrition: Frame, level: float, settings: Mapping[str, ob
         *losses(controls, f"{controls[0].units:,} possible controls"),
         f"The study has {counted(participants[-1].units, 'participant')} and "
         f"{counted(controls[-1].units, 'control')}.",
-        f"Intervals are at the {100 * level:g}% level.",
+        f"Intervals are at the {percentage(level)} level.",
     ]
     chosen = [
         f"{name.replace('_', ' ')} = {written(value)}"

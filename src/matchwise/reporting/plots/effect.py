@@ -2,6 +2,7 @@
 
 from matchwise.effects.effect import Effect
 from matchwise.io.frames import to_polars
+from matchwise.reporting.numbers import percentage
 from matchwise.reporting.plots.canvas import Canvas
 from matchwise.reporting.plots.style import AFTER, GUIDE, TREATED
 
@@ -12,7 +13,7 @@ def curve(canvas: Canvas, effect: Effect) -> None:
     is_honest = "lipschitz" in table.columns
     name = "lipschitz" if is_honest else "gamma"
     axes = canvas.subplots()
-    label = f"{100 * effect.level:g}% interval"
+    label = f"{percentage(effect.level)} interval"
     assumed = table[name]
     axes.fill_between(
         assumed, table["lower"], table["upper"], color=AFTER, alpha=0.2, linewidth=0, label=label

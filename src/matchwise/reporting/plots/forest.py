@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from matchwise.effects.effect import Effect, Effects, heterogeneity_key
 from matchwise.reporting import effect_words as words
-from matchwise.reporting.numbers import p_is
+from matchwise.reporting.numbers import p_is, percentage
 from matchwise.reporting.plots.canvas import Canvas
 from matchwise.reporting.plots.style import AFTER, GUIDE, escaped
 
@@ -152,7 +152,7 @@ def _numbers(axes: Axes, rows: Sequence[_Row], panel: Sequence[Effect]) -> None:
     axes.set_yticks([])
     spread = np.nanmin([math.inf, *(effect.std_error for effect in panel)])
     cells = [row.remark if row.effect is None else _figures(row.effect, spread) for row in rows]
-    _column(axes, 1.0, f"Estimate ({words.confidence(panel[0])} interval)", cells)
+    _column(axes, 1.0, f"Estimate ({percentage(panel[0].level)} interval)", cells)
 
 
 def _figures(effect: Effect, spread: float) -> str:

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from matchwise.diagnostics.frontier.frontier import Frontier
 from matchwise.effects.along_frontier import FrontierEffects
 from matchwise.io.frames import to_polars
+from matchwise.reporting.numbers import percentage
 from matchwise.reporting.plots.canvas import Canvas
 from matchwise.reporting.plots.style import AFTER, GUIDE, TREATED
 from matchwise.reporting.views.frontier import MEASURES, pruned
@@ -32,7 +33,9 @@ def effects(canvas: Canvas, along: FrontierEffects) -> None:
     middle.axhline(0, color=GUIDE, linewidth=0.8)
     middle.fill_between(dropped, table["lower"], table["upper"], color=TREATED, alpha=0.18, lw=0)
     middle.plot(dropped, table["estimate"], "o-", color=TREATED, markersize=3.5)
-    middle.set_ylabel(f"Effect on {canvas.label(along.outcome)}\n{along.level * 100:g}% interval")
+    middle.set_ylabel(
+        f"Effect on {canvas.label(along.outcome)}\n{percentage(along.level)} interval"
+    )
     bottom.plot(dropped, table["model_dependence"], "o-", color=GUIDE, markersize=3.5)
     bottom.set_ylim(bottom=0)
     bottom.set(xlabel=f"{pruned(frontier).capitalize()} dropped", ylabel="Model\ndependence")

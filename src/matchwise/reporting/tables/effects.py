@@ -13,7 +13,7 @@ from matchwise.effects.panel.result import EventStudy
 from matchwise.io.exports.page import Heading, PageRow, PageTable
 from matchwise.reporting import effect_words
 from matchwise.reporting.methods.phrases import horizon_span
-from matchwise.reporting.numbers import MISSING, decimals_for, p_value, to_decimals
+from matchwise.reporting.numbers import MISSING, decimals_for, p_value, percentage, to_decimals
 from matchwise.reporting.tables.frames import Tables, interval_cell, with_pages
 from matchwise.studies.effect_table import EffectTable
 from matchwise.studies.specifications import Entry, Specification, without_balance
@@ -85,7 +85,7 @@ def _one_result(
             if holm:
                 cells.append(p_value(holm.get(effect.label)))
             rows.append(PageRow(cells, is_indented=entry.part is not None))
-    interval = f"{100 * column.level:g}% interval"
+    interval = f"{percentage(column.level)} interval"
     texts = ["Treated", "Controls", "Estimate", interval, "Std. error", "p"]
     if holm:
         texts.append("Holm p")
@@ -224,7 +224,7 @@ def _closing_rows(
         "Pre-trend p": [p_value(column.pretrend_p) for column in columns],
     }
     if len({column.level for column in columns}) > 1:
-        lines["Interval level"] = [f"{100 * column.level:g}%" for column in columns]
+        lines["Interval level"] = [percentage(column.level) for column in columns]
     known = [[label, *cells] for label, cells in lines.items() if set(cells) != {MISSING}]
     return [
         PageRow(cells, has_rule_above=position == 0, continues=position > 0)
@@ -240,7 +240,7 @@ def _notes(table: EffectTable, sizes: Mapping[str, tuple[int | None, int | None]
         of_ratios = "; for a ratio, that of its logarithm" if has_ratios else ""
         yield f"Standard errors are in parentheses{of_ratios}."
     if table.uncertainty != "std_error":
-        levels = {f"{100 * column.level:g}% " for column in columns.values()}
+        levels = {f"{percentage(column.level)} " for column in columns.values()}
         yield f"Brackets hold {levels.pop() if len(levels) == 1 else ''}confidence intervals."
     if table.stars:
         marks = (f"{'*' * count} p < {level}" for count, level in enumerate(_STAR_LEVELS, start=1))

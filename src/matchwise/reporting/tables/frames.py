@@ -15,7 +15,7 @@ from matchwise.io.frames import Frame
 from matchwise.reporting.blocks import Column, Table
 from matchwise.reporting.cells import cells_of
 from matchwise.reporting.labels import labelled
-from matchwise.reporting.numbers import MISSING, decimals_for, p_value, to_decimals
+from matchwise.reporting.numbers import MISSING, decimals_for, p_value, percentage, to_decimals
 from matchwise.reporting.tables import balance
 
 _HEADINGS = {
@@ -142,7 +142,7 @@ def _with_intervals(page: PageTable, level: float) -> PageTable:
     lowers = [column for column, pair in enumerate(pairwise(texts)) if pair == ("Lower", "Upper")]
     headings = list(page.headings)
     for column in lowers:
-        headings[column] = replace(headings[column], text=f"{100 * level:g}% interval")
+        headings[column] = replace(headings[column], text=f"{percentage(level)} interval")
     rows = []
     for row in page.rows:
         cells = list(row.cells)

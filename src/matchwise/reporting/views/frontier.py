@@ -9,7 +9,7 @@ from matchwise.io.frames import to_polars
 from matchwise.reporting.blocks import Column, Headline, Plot, Table, Text, View
 from matchwise.reporting.methods.design import on_sample
 from matchwise.reporting.methods.effect import effect_methods
-from matchwise.reporting.numbers import number
+from matchwise.reporting.numbers import number, percentage
 from matchwise.reporting.tables.frames import explained
 from matchwise.reporting.views.design import assumptions
 
@@ -74,7 +74,7 @@ def effects_view(effects: FrontierEffects) -> View:
 
     names = {"estimate": "Effect", "lower": "From", "upper": "To", "model_dependence": "Model"}
     note = (
-        f"From and To bound a {effects.level * 100:g}% interval. Model is the model dependence: "
+        f"From and To bound a {percentage(effects.level)} interval. Model is the model dependence: "
         "how far a regression's estimate moves with its specification."
     )
     estimates = table["estimate"].sort()

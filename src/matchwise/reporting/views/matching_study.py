@@ -12,6 +12,7 @@ from matchwise.reporting import effect_words as words
 from matchwise.reporting.blocks import Block, Column, Headline, Plot, Section, Table, Text, View
 from matchwise.reporting.flow import Flow, effect_flow
 from matchwise.reporting.methods.effect import effect_methods
+from matchwise.reporting.numbers import percentage
 from matchwise.reporting.views import design as design_views
 from matchwise.reporting.views import view_of
 from matchwise.reporting.views.effects import effect as effect_views
@@ -156,7 +157,7 @@ def _alternatives(alternatives: Alternatives, effects: Sequence[Effect]) -> list
         first = effects[0]
         amount = partial(words.amount, first)
         columns["estimate"] = Column("Estimate", amount)
-        columns["lower"] = Column(f"{100 * first.level:g}% from", amount)
+        columns["lower"] = Column(f"{percentage(first.level)} from", amount)
         columns["upper"] = Column("to", amount)
         measure = f"{words.scale_name(first)} for {words.outcome_phrase(first)}"
         unit = words.unit_name(first)

@@ -21,7 +21,7 @@ from matchwise.reporting.labels import labelled
 from matchwise.reporting.methods.design import PANEL_CONTROLS, design_methods
 from matchwise.reporting.methods.effect import study_methods
 from matchwise.reporting.methods.phrases import horizon_span
-from matchwise.reporting.numbers import counted, number, p_value
+from matchwise.reporting.numbers import counted, number, p_value, percentage
 from matchwise.reporting.tables.balance import with_plain_names
 from matchwise.reporting.tables.effects import with_rows_of
 from matchwise.reporting.tables.frames import Tables, readable, with_pages
@@ -126,7 +126,7 @@ def event_study_view(study: EventStudy) -> View:
     scope = f"That is the mean over {span}, where 0 is the first treated period."
     if study.switches_off:
         scope += " It is the effect of starting treatment, whether or not it later stops."
-    level = f"{100 * study.overall.level:g}%"
+    level = percentage(study.overall.level)
     amount = partial(number, digits=3, beside=study.overall.std_error)
     figures: dict[str, Column | str] = {
         "estimate": Column("Estimate", amount),

@@ -15,7 +15,7 @@ _BYTES_A_ROW = 150
 _GROUPS = {"participants": True, "controls": False}
 
 
-def attrition_table(attrition: Attrition) -> pl.DataFrame:
+def removals_by_rule(attrition: Attrition) -> pl.DataFrame:
     """A row for each rule: the homes that it removed from each group, and those then left."""
     columns: dict[str, object] = {"rule": ["Listed", *attrition.counts()]}
     for group, treated in _GROUPS.items():

@@ -20,7 +20,7 @@ from matchwise.reporting.blocks import (
     public_fields,
 )
 from matchwise.reporting.methods.effect import study_methods
-from matchwise.reporting.numbers import counted, number, p_is, p_value
+from matchwise.reporting.numbers import counted, number, p_is, p_value, percentage
 from matchwise.reporting.tables.effects import with_rows_of
 from matchwise.reporting.views.design import TARGET_NOUNS
 from matchwise.reporting.views.effects import outcomes as outcome_views
@@ -135,7 +135,7 @@ def _headline(effect: Effect) -> str:
     figures = f"{words.amount(effect, effect.estimate)} {words.unit_name(effect)}".strip()
     low, high = effect.interval
     if not math.isnan(low):
-        figures += f" ({words.confidence(effect)} interval {words.interval(effect)})"
+        figures += f" ({percentage(effect.level)} interval {words.interval(effect)})"
     subject += f", {_for_whom(effect)} ({effect.estimand})"
     nothing = "no effect"
     if words.is_association(effect):

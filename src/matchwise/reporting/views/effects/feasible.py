@@ -5,7 +5,7 @@ from matchwise.diagnostics.feasible import describe_split
 from matchwise.effects.feasible import FeasibleSplit
 from matchwise.reporting.blocks import Column, Headline, Table, Text, View
 from matchwise.reporting.methods.effect import study_methods
-from matchwise.reporting.numbers import number
+from matchwise.reporting.numbers import number, percentage
 from matchwise.reporting.tables.frames import explained
 from matchwise.reporting.views import design as design_views
 
@@ -40,9 +40,9 @@ def view(split: FeasibleSplit) -> View:
         "model_dependence": Column("Model", amount),
     }
     note = (
-        f"{meanings}, and {whole.estimand} is for all. From and To bound a {good.level * 100:g}% "
-        "interval. Model is the model dependence: how far a regression's estimate moves with its "
-        "specification."
+        f"{meanings}, and {whole.estimand} is for all. From and To bound a "
+        f"{percentage(good.level)} interval. Model is the model dependence: how far a regression's "
+        "estimate moves with its specification."
     )
     notes = {"estimate": f"Effects on {good.outcome}. {meanings}, and {whole.estimand} is for all."}
     return View(

@@ -7,12 +7,13 @@ from functools import partial
 import polars as pl
 
 from matchwise.effects.effect import Effect
+from matchwise.effects.outcomes.missing import gap_findings
 from matchwise.effects.pooling import PooledEffect
 from matchwise.io.exports.page import PageTable
 from matchwise.io.frames import column_names, to_polars
 from matchwise.reporting import effect_words as words
 from matchwise.reporting.blocks import Block, Column, Plot, Table
-from matchwise.reporting.numbers import MISSING, p_value
+from matchwise.reporting.numbers import MISSING, p_value, percentage
 from matchwise.reporting.tables import frames
 from matchwise.reporting.tables.frames import PagedTable, Tables
 
@@ -23,7 +24,6 @@ _CENSORING = (
 _MISSING_AT_RANDOM = (
     "Given the covariates, whether an outcome is missing does not depend on its value."
 )
-_FOR_MISSING = ("outcomes_dropped", "outcomes_weighted")
 
 
 def outcome_blocks(effect: Effect) -> list[Block]:
@@ -57,7 +57,7 @@ def curves(effect: Effect) -> list[Block]:
         return []
     caption = (
         f"Weighted curves for {words.event_name(effect)}, with pointwise "
-        f"{words.confidence(effect)} bands and the number of units at risk. They have no bias "
+        f"{percentage(effect.level)} bands and the number of units at risk. They have no bias "
         "correction."
     )
     return [Plot(partial(effect.plot, "survival"), caption, "survival")]
@@ -68,7 +68,7 @@ def assumptions(effects: Sequence[Effect]) -> list[str]:
     needed = []
     if any(effect.outcome_kind == "survival" for effect in effects):
         needed.append(_CENSORING)
-    if any(each.code in _FOR_MISSING for effect in effects for each in effect.findings):
+    if any(gap_findings(effect.findings) for effect in effects):
         needed.append(_MISSING_AT_RANDOM)
     return needed
 
@@ -114,5 +114,5 @@ def _measures(effect: Effect) -> Table:
         table["Estimate"].append(estimate)
         table["interval"].append(MISSING if lower == MISSING else f"{lower} to {upper}")
         table["p"].append(p_value(row["p_value"]))
-    headings = {name: name for name in table} | {"interval": f"{words.confidence(effect)} interval"}
+    headings = {name: name for name in table} | {"interval": f"{percentage(effect.level)} interval"}
     return Table(table, headings)

@@ -8,7 +8,7 @@ from matchwise.effects.pooling import PooledEffect
 from matchwise.effects.several import effect_table
 from matchwise.reporting import effect_words as words
 from matchwise.reporting.blocks import Block, Column, Table
-from matchwise.reporting.numbers import p_value
+from matchwise.reporting.numbers import p_value, percentage
 
 _Row = dict[str, object]
 
@@ -61,7 +61,7 @@ def _row(effect: Effect, name: str) -> _Row:
     else:
         row["Units"] = f"{effect.units:,}"
     row["Estimate"] = words.amount(effect, effect.estimate)
-    row[f"{words.confidence(effect)} interval"] = words.interval(effect)
+    row[f"{percentage(effect.level)} interval"] = words.interval(effect)
     row["p"] = p_value(effect.p_value)
     return row
 

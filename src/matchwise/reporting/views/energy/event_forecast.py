@@ -5,7 +5,7 @@ from collections.abc import Callable
 from matchwise.energy.response.forecast import Forecast
 from matchwise.io.frames import Frame, to_polars
 from matchwise.reporting.blocks import Block, Column, Headline, Plot, Table, View
-from matchwise.reporting.numbers import number
+from matchwise.reporting.numbers import number, percentage
 from matchwise.reporting.tables.energy import of_loads
 
 ASSUMPTION = (
@@ -37,7 +37,7 @@ def tables(forecast: Forecast) -> dict[str, Callable[[], Frame]]:
 
 
 def blocks(forecast: Forecast) -> list[Block]:
-    level = f"{100 * forecast.level:g}%"
+    level = percentage(forecast.level)
     labels: dict[str, Column | str] = {"scenario": "Weather"}
     if to_polars(forecast.table)["type"].n_unique() > 1:
         labels["type"] = "Type"

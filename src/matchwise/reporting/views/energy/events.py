@@ -22,11 +22,11 @@ from matchwise.reporting.blocks import (
     public_fields,
 )
 from matchwise.reporting.methods.energy import homes_and_settings
-from matchwise.reporting.numbers import counted, number
+from matchwise.reporting.numbers import counted, number, percentage
 from matchwise.reporting.tables.energy import of_loads
 from matchwise.reporting.views.design import flow_diagram
 from matchwise.reporting.views.energy import event_forecast
-from matchwise.reporting.views.energy.intervals import (
+from matchwise.reporting.views.energy.common import (
     attrition_steps,
     cleaning_table,
     columns_table,
@@ -139,10 +139,6 @@ def _is_randomized(result: EventImpacts) -> bool:
     return result.settings["design"] == "randomized"
 
 
-def _level(result: EventImpacts) -> str:
-    return f"{100 * result.level:g}%"
-
-
 def _headline(result: EventImpacts) -> str:
     sentences = []
     if any(finding.code == "simulated" for finding in result.findings):
@@ -202,7 +198,7 @@ def _models(result: EventImpacts) -> Table:
 
 
 def _impacts(result: EventImpacts) -> list[Block]:
-    level = _level(result)
+    level = percentage(result.level)
     has_types = len(result.by_type) > 1
     type_heading: _Headings = {"type": "Type"} if has_types else {}
     figures: _Headings = {
@@ -258,7 +254,7 @@ def _energy(result: EventImpacts) -> list[Block]:
     }
     note = (
         "Energy saved in the mean event: kWh for each home, and MWh for all. Pre-cooling and "
-        f"snapback are negative. Low to high is the {_level(result)} interval."
+        f"snapback are negative. Low to high is the {percentage(result.level)} interval."
     )
     blocks: list[Block] = [Table(result.energy, figures, note=note)]
     if len(result.by_type) > 1:
@@ -269,7 +265,7 @@ def _energy(result: EventImpacts) -> list[Block]:
         max_rows=_MOST_EVENTS_IN_REPORT,
         report_only=True,
     )
-    caption = f"Each event's energy by phase, with {_level(result)} intervals."
+    caption = f"Each event's energy by phase, with {percentage(result.level)} intervals."
     return [*blocks, Plot(partial(result.plot, "energy"), caption, "energy"), by_event]
 
 
@@ -299,7 +295,7 @@ def _hours(result: EventImpacts) -> list[Block]:
     names = to_polars(result.by_event)["event"]
     if 1 < len(names) <= _MOST_EVENTS_DRAWN:
         for position, name in enumerate(names, start=1):
-            caption = f"The event of {name}, with {_level(result)} intervals."
+            caption = f"The event of {name}, with {percentage(result.level)} intervals."
             blocks.append(Plot(partial(result.plot, event=position), caption, f"event-{position}"))
     return blocks
 
@@ -320,7 +316,7 @@ def _validation(result: EventImpacts) -> list[Block]:
     if not math.isnan(checked.placebo_coverage):
         text = (
             f"Of the placebo events staged on those days, {checked.placebo_coverage:.0%} have "
-            f"{_level(result)} intervals that hold zero."
+            f"{percentage(result.level)} intervals that hold zero."
         )
         if not math.isnan(checked.placebo_percent):
             text += (

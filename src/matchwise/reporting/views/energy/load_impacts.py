@@ -8,10 +8,10 @@ from matchwise.energy.load_shapes.result import LoadImpacts
 from matchwise.io.frames import Frame, to_polars
 from matchwise.reporting.blocks import Block, Column, Headline, Plot, Section, Table, Text, View
 from matchwise.reporting.methods.energy import homes_and_settings
-from matchwise.reporting.numbers import counted, number
+from matchwise.reporting.numbers import counted, number, percentage
 from matchwise.reporting.tables.energy import of_loads
 from matchwise.reporting.views.design import flow_diagram
-from matchwise.reporting.views.energy.intervals import (
+from matchwise.reporting.views.energy.common import (
     attrition_steps,
     cleaning_table,
     columns_table,
@@ -66,10 +66,6 @@ def view(result: LoadImpacts) -> View:
     )
 
 
-def _level(result: LoadImpacts) -> str:
-    return f"{100 * result.level:g}%"
-
-
 def _is_opt_in(result: LoadImpacts) -> bool:
     return result.settings["design"] == "opt-in"
 
@@ -91,7 +87,9 @@ def _energy_saved(result: LoadImpacts) -> str:
     )
     if not math.isnan(result.kwh_std_error):
         low, high = result.kwh_interval
-        text += f" ({_level(result)} interval {low:,.0f} to {high:,.0f}, clustered by home)"
+        text += (
+            f" ({percentage(result.level)} interval {low:,.0f} to {high:,.0f}, clustered by home)"
+        )
     return f"{text}, which is {number(24 * result.kw, 3)} kWh a day for each."
 
 
@@ -106,7 +104,7 @@ def _reductions(table: Frame, label: str, heading: str, **options: Any) -> Table
 
 
 def _impacts(result: LoadImpacts) -> list[Block]:
-    level = _level(result)
+    level = percentage(result.level)
     blocks: list[Block] = []
     for day_type in to_polars(result.by_day_type)["day_type"]:
         caption = f"The mean {day_type} of each season. The band is the {level} interval."

@@ -21,7 +21,7 @@ from matchwise.reporting.blocks import (
 )
 from matchwise.reporting.methods.energy import homes_and_settings
 from matchwise.reporting.methods.phrases import changed_options
-from matchwise.reporting.numbers import counted
+from matchwise.reporting.numbers import counted, percentage
 from matchwise.reporting.tables.energy import of_bills
 from matchwise.reporting.views.design import flow_diagram
 from matchwise.reporting.views.energy.savings import (
@@ -108,7 +108,7 @@ def _power(plan: Plan) -> list[Block]:
     chances: dict[str, Column | str] = {"participants": "Participants"}
     for percent in power["percent"].unique(maintain_order=True):
         chances[percent] = Column(f"Saving {float(percent):g}%", ".0%")
-    note = f"The chance that the {100 * plan.options.level:g}% interval excludes zero."
+    note = f"The chance that the {percentage(plan.options.level)} interval excludes zero."
     return [
         Table(plan.by_size, by_size, note="Detectable savings are found four times in five."),
         Table(wide, chances, note=note),

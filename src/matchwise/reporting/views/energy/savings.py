@@ -24,10 +24,11 @@ from matchwise.reporting.blocks import (
     View,
     public_fields,
 )
-from matchwise.reporting.numbers import counted, number, p_value
+from matchwise.reporting.numbers import counted, number, p_value, percentage
 from matchwise.reporting.tables.energy import of_bills
 from matchwise.reporting.views.design import flow_diagram
 from matchwise.reporting.views.energy import savings_filing
+from matchwise.reporting.views.energy.common import columns_table
 from matchwise.reporting.views.energy.savings_filing import Headings
 from matchwise.reporting.views.energy.savings_methods import assumptions, methods
 
@@ -60,7 +61,7 @@ _MONTHS_OF_A_FIRST_YEAR = 13
 
 
 def view(result: Savings) -> View:
-    level = f"{100 * result.level:g}%"
+    level = percentage(result.level)
     return View(
         title="Energy savings",
         blocks=[
@@ -78,7 +79,7 @@ def view(result: Savings) -> View:
                 partial(savings_filing.by_year, result),
                 report_only=len(result.by_month) <= _MONTHS_OF_A_FIRST_YEAR,
             ),
-            Section("Columns in use", partial(_columns, result), report_only=True),
+            Section("Columns in use", [columns_table(result.columns)], report_only=True),
         ],
         findings=result.findings,
         alternatives=[
@@ -116,10 +117,6 @@ def _plan_changes(result: Savings) -> list[Block]:
     return [Table(counts, {"change": "Change", "len": "Homes"})]
 
 
-def _columns(result: Savings) -> list[Block]:
-    return [Table({"Role": list(result.columns), "Column": list(result.columns.values())})]
-
-
 def study_settings(result: Savings | Plan) -> dict[str, Any]:
     settings = {"design": result.design, "method": result.method.description}
     for name, value in asdict(result.options).items():
@@ -152,7 +149,7 @@ def _headline(result: Savings) -> str:
     who = "participant" if result.design == "opt-in" else "home assigned to the programme"
     if result.estimand == "FSATT":
         who = f"of the {counted(result.participants, 'participant')} that could be matched"
-    figures = _amount(result, result.unit, f"{100 * result.level:g}% interval ")
+    figures = _amount(result, result.unit, f"{percentage(result.level)} interval ")
     if result.percent_interval is not None and not math.isnan(result.std_error):
         figures += f", or {number(result.per_day, 3)} {result.unit} a day"
     sentences = [f"Estimated savings {figures} for each {who} ({result.estimand})."]

@@ -1,4 +1,4 @@
-"""What every study of interval data shows in the same way."""
+"""What several energy studies show in the same way."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import polars as pl
 
 from matchwise.io.frames import Frame, to_polars
 from matchwise.reporting.blocks import Column, Table
-from matchwise.reporting.numbers import number
+from matchwise.reporting.numbers import number, percentage
 
 
 def cleaning_table(cleaning: Frame) -> Table:
@@ -38,7 +38,7 @@ def reduction(figures: Mapping[str, Any], level: float) -> str:
         main = kw
         ends = [number(figures[end], 3) for end in ("kw_low", "kw_high") if _is_known(figures[end])]
         also = ""
-    interval = f" ({100 * level:g}% interval {' to '.join(ends)})" if ends else ""
+    interval = f" ({percentage(level)} interval {' to '.join(ends)})" if ends else ""
     is_null = _is_known(figures["kw_low"]) and figures["kw_low"] <= 0 <= figures["kw_high"]
     verdict = " The data are compatible with no reduction." if is_null else ""
     return f"{main}{interval}{also} for each participant.{verdict}"
