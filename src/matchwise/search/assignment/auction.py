@@ -98,7 +98,7 @@ def _hold_round(
         left, epsilon, patience = _bid(side, duals, slots, waiting, epsilon, patience, overlooked)
         waiting = waiting[:left]
     # The bidders' prices fell, so the other side's shortlists promise that much less.
-    bounds = duals.bound[side.across :][: len(side.tree.order)]
+    bounds = duals.bound[side.across :][: len(side.search.tree.order)]
     bounds[:] = np.maximum(bounds - (old_prices - duals.price).max(), -NEVER)
     return epsilon
 

@@ -71,6 +71,11 @@ def new_duals(
     )
 
 
+def forget_shortlists(duals: Duals) -> None:
+    duals.size[:] = 0
+    duals.bound[:] = -NEVER
+
+
 def shuffled(items: Ints) -> Ints:
     """Taken in sorted order, each unit would have to push all its neighbours along."""
     return np.random.default_rng(0).permutation(items)

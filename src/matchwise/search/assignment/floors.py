@@ -6,8 +6,10 @@ from matchwise.arrays import Ints
 from matchwise.search.assignment.costs import NEVER
 from matchwise.search.assignment.duals import Duals, new_duals
 from matchwise.search.assignment.network import Network, NodeMatches
-from matchwise.search.assignment.pricing import reprice
+from matchwise.search.assignment.pricing import Side
+from matchwise.search.assignment.shortlists import reprice
 from matchwise.search.assignment.solver import Progress, solve, stage
+from matchwise.search.neighbors.sorting import stable_order
 from matchwise.search.problem import offsets
 
 _MOST_TIED_PARTNERS = 64
@@ -70,7 +72,13 @@ def cover_nodes(network: Network, progress: Progress) -> NodeMatches:
 
     duals = new_duals(count, count, -least_cost, network.longest_path, len(count))
     duals.price[:] = -least_cost
-    matched = solve(network.sides, duals, stage(progress, 0.5, 1))
+    sides = network.sides
+    if not network.costs.base:
+        # The smaller side seeks, since it needs the fewest searches.
+        if len(sides[0].nodes) > len(sides[1].nodes):
+            sides = (sides[1], sides[0])
+        _list_reverse_neighbors(duals, sides[0], node, nearest.partner[entry], nearest.cost[entry])
+    matched = solve(sides, duals, stage(progress, 0.5, 1))
     alone = count.copy()
     np.subtract.at(alone, matched.query, matched.amount)
     np.subtract.at(alone, matched.donor, matched.amount)
@@ -89,10 +97,34 @@ def cover_nodes(network: Network, progress: Progress) -> NodeMatches:
     )
 
 
+def _list_reverse_neighbors(
+    duals: Duals, side: Side, node: Ints, nearest: Ints, cost: Ints
+) -> None:
+    """Give the nodes of ``side`` shortlists of those whose ``nearest`` they are, without a search.
+
+    Each price starts at minus the node's least cost. So these pairs have a cost plus price of 0,
+    and no pair has less.
+    """
+    entries = np.flatnonzero((side.first <= nearest) & (nearest < side.stop))
+    entries = entries[stable_order(nearest[entries])]
+    owner = nearest[entries]
+    rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    # A node that these partners cannot fill would have to search in any case.
+    supply = np.bincount(owner, duals.capacity[node[entries]], len(duals.price))
+    is_listed = (rank < np.diff(duals.start)[owner]) & (supply >= duals.capacity)[owner]
+    entries = entries[is_listed]
+    owner = owner[is_listed]
+    places = duals.start[owner] + rank[is_listed]
+    duals.partner[places] = node[entries]
+    duals.cost[places] = cost[entries]
+    duals.size[:] = np.bincount(owner, minlength=len(duals.price))
+    duals.bound[owner] = 0
+
+
 def _pool_per_query(network: Network) -> Ints:
     """For each node, how many whole units of the pool its stratum has for each query."""
     queries, pool = (side.nodes for side in network.sides)
-    strata = np.concatenate([side.roots for side in network.sides])
+    strata = np.concatenate([side.search.roots for side in network.sides])
     demand = np.bincount(strata[queries], network.count[queries], strata.max() + 1)
     supply = np.bincount(strata[pool], network.count[pool], strata.max() + 1)
     ratios: Ints = (supply // np.maximum(demand, 1)).astype(np.int64)[strata]

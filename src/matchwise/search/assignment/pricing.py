@@ -7,35 +7,35 @@ Functions here and in the solvers count their work, roughly in nanoseconds. Unli
 count is the same on every run.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from matchwise.arrays import Floats, Ints
+from matchwise.arrays import Ints
 from matchwise.runtime.kernels import integer, lean_kernel, subroutine
-from matchwise.runtime.threads import in_parallel, spans
 from matchwise.search import lanes
 from matchwise.search.assignment import heap
 from matchwise.search.assignment.costs import NEVER, Costs, cost_of
-from matchwise.search.assignment.duals import Duals, two_best
+from matchwise.search.assignment.duals import Duals
 from matchwise.search.assignment.problem import Points
-from matchwise.search.calipers import caliper_ends, calipers_of
 from matchwise.search.neighbors.float32 import LARGEST, Singles, round_sides
+from matchwise.search.neighbors.layout import Search, prepare_search
 from matchwise.search.neighbors.splitting import AXIS, CHILD, PARENT, START, STOP
-from matchwise.search.neighbors.tree import HIGH, LOW, Tree, build_tree, column_length
+from matchwise.search.neighbors.tree import HIGH, LOW, column_length
 
 _ROOM_FOR_ROUNDING = 1 + 1e-6
 
 
 class Side(NamedTuple):
-    """Nodes ``first`` to ``stop``, and the tree of the other side, whose nodes start at ``across``.
+    """Nodes ``first`` to ``stop``, whose partners are the nodes from ``across`` on.
 
     Parameters
     ----------
-    rows, margins, caliper_ends, roots, places
-        For each of this side's nodes: its float32 row, the margin for that rounding, the ends of
-        its calipers, the root of its stratum in ``tree``, and its place in its own side's tree.
+    search
+        This side's nodes as the queries, and the other side's as the pool.
+    places
+        Each node's place in its own side's tree.
     to_distance
         Turns a cost into the most that the distance between two rows can be, less the margin.
     lowest, excess, snapshot_lasts
@@ -47,13 +47,9 @@ class Side(NamedTuple):
     stop: int
     across: int
     costs: Costs
-    rows: Singles
-    margins: Floats
-    caliper_ends: Singles
-    roots: Ints
+    search: Search
     places: Ints
     to_distance: float
-    tree: Tree
     lowest: Ints
     excess: Singles
     snapshot_lasts: int
@@ -65,32 +61,21 @@ class Side(NamedTuple):
 
 def both_sides(problem: Points, costs: Costs) -> tuple[Side, Side]:
     """The trees rule out what ``problem`` forbids, and ``costs`` decide the rest."""
-    calipers = calipers_of(problem.limits)
-    strata = [
-        np.zeros(len(side), np.int64) if side.strata is None else np.array(side.strata)
-        for side in (problem.queries, problem.pool)
-    ]
-    stratum_count = 1 + max(codes.max() for codes in strata)
-    rounded = round_sides(problem.queries, problem.pool)
-    trees = [build_tree(part, calipers.widths, stratum_count) for part in rounded]
+    queries, pool = round_sides(problem.queries, problem.pool)
+    limits = replace(problem.limits, radius=problem.limits.radius * _ROOM_FOR_ROUNDING)
+    searches = [prepare_search(queries, pool, limits), prepare_search(pool, queries, limits)]
 
     def side(number: int, first: int, across: int) -> Side:
-        own = rounded[number]
-        tree = trees[1 - number]
-        ends = caliper_ends(own.units.caliper_table, calipers)
-        rounded_ends = np.stack([own.round_caliper_values(end) for end in ends], axis=1)
+        search = searches[number]
+        tree = search.tree
         return Side(
             first=first,
-            stop=first + len(own.rows),
+            stop=first + len(search.roots),
             across=across,
             costs=costs,
-            rows=own.rows,
-            margins=own.margins * _ROOM_FOR_ROUNDING,
-            caliper_ends=np.ascontiguousarray(rounded_ends),
-            roots=strata[number],
-            places=np.argsort(trees[number].order),
-            to_distance=own.scale * (1 + own.relative) / costs.scale.per_distance,
-            tree=tree,
+            search=search,
+            places=np.argsort(searches[1 - number].tree.order),
+            to_distance=search.scale * (1 + search.relative) / costs.scale.per_distance,
             lowest=np.empty(len(tree.nodes), np.int64),
             excess=np.zeros(len(tree.order) + lanes.WIDE, np.float32),
             snapshot_lasts=30 * len(tree.order) + 100_000,
@@ -102,8 +87,8 @@ def both_sides(problem: Points, costs: Costs) -> tuple[Side, Side]:
 
 @lean_kernel
 def take_snapshot(side: Side, price: Ints) -> None:
-    nodes = side.tree.nodes
-    order = side.tree.order
+    nodes = side.search.tree.nodes
+    order = side.search.tree.order
     for branch in range(len(nodes) - 1, -1, -1):
         child = nodes[branch, CHILD]
         if child:
@@ -117,25 +102,6 @@ def take_snapshot(side: Side, price: Ints) -> None:
             # Understating it only rules out less, and keeps it finite in float32.
             side.excess[place] = min(excess, LARGEST)
         side.lowest[branch] = lowest
-
-
-def reprice(side: Side, duals: Duals, nodes: Ints, progress: Callable[[float], None]) -> int:
-    """Give unmatched ``nodes`` fresh shortlists and their least valid prices. Return the work."""
-    take_snapshot(side, duals.price)
-    # Neighbours read the same leaves, which then stay in the processor's cache.
-    nodes = nodes[np.argsort(side.places[nodes - side.first])]
-    parts = spans(len(nodes), 100, per_thread=50)
-    return sum(in_parallel(lambda part: _reprice(side, duals, nodes[part]), parts, progress))
-
-
-@lean_kernel
-def _reprice(side: Side, duals: Duals, nodes: Ints) -> int:
-    work = 0
-    for node in nodes:
-        work += renew_shortlist(side, duals, node)
-        _, best, _ = two_best(duals, node)
-        duals.price[node] = max(duals.floor[node], -best)
-    return work
 
 
 @subroutine
@@ -164,18 +130,20 @@ def cheapest(
 
     Return their number, a bound below which there are no others, and the work done.
     """
-    nodes = side.tree.nodes
+    nodes = side.search.tree.nodes
+    order = side.search.tree.order
     own = node - side.first
     dimensions = side.costs.points.shape[1]
     radius = side.costs.radii[node] * side.costs.scale.per_distance * side.to_distance
-    radius = radius * _ROOM_FOR_ROUNDING + side.margins[own]
+    margin = side.search.margins[own]
+    radius = (radius + margin) * _ROOM_FOR_ROUNDING
     found = integer(0)
     work = 0
-    branch = side.roots[own]
+    branch = side.search.roots[own]
     while branch >= 0:
         work += 8 + dimensions
         affordable = limit - side.lowest[branch]
-        farthest = affordable * side.to_distance * _ROOM_FOR_ROUNDING + side.margins[own]
+        farthest = (affordable * side.to_distance + margin) * _ROOM_FOR_ROUNDING
         if affordable > 0 and _box_is_near(side, own, branch, min(farthest, radius)):
             if nodes[branch, CHILD]:
                 branch = _nearer_child(side, own, branch)
@@ -183,7 +151,7 @@ def cheapest(
             hits = _candidates_in_leaf(side, own, branch, farthest, radius)
             work += 8 + dimensions + (16 + dimensions) * lanes.bit_count(hits)
             while hits:
-                other = side.across + side.tree.order[nodes[branch, START] + lanes.lowest_bit(hits)]
+                other = side.across + order[nodes[branch, START] + lanes.lowest_bit(hits)]
                 hits = lanes.without_lowest(hits)
                 if price[other] >= limit:
                     continue
@@ -205,15 +173,15 @@ def cheapest(
 
 @subroutine
 def _nearer_child(side: Side, own: int, branch: int) -> int:
-    nodes = side.tree.nodes
-    goes_right = side.rows[own, nodes[branch, AXIS]] > side.tree.cuts[branch]
+    nodes = side.search.tree.nodes
+    goes_right = side.search.query_rows[own, nodes[branch, AXIS]] > side.search.tree.cuts[branch]
     return int(nodes[branch, CHILD] + goes_right)
 
 
 @subroutine
 def _next_branch(side: Side, own: int, branch: int) -> int:
     """What follows a branch in a walk that takes nearer children first; -1 at the end."""
-    nodes = side.tree.nodes
+    nodes = side.search.tree.nodes
     while nodes[branch, PARENT] >= 0:
         parent = nodes[branch, PARENT]
         if branch == _nearer_child(side, own, parent):
@@ -226,17 +194,16 @@ def _next_branch(side: Side, own: int, branch: int) -> int:
 @subroutine
 def _box_is_near(side: Side, own: int, branch: int, farthest: float) -> bool:
     """Whether a branch's box is within ``farthest``, and overlaps every caliper."""
-    boxes = side.tree.boxes
+    boxes = side.search.tree.boxes
     dimensions = side.costs.points.shape[1]
-    for caliper in range(side.caliper_ends.shape[2]):
+    for caliper in range(len(side.search.calipers.widths)):
         column = dimensions + caliper
-        if side.caliper_ends[own, LOW, caliper] > boxes[branch, HIGH, column]:
-            return False
-        if side.caliper_ends[own, HIGH, caliper] < boxes[branch, LOW, column]:
+        low_end, high_end = _caliper_ends(side.search, own, caliper)
+        if low_end > boxes[branch, HIGH, column] or high_end < boxes[branch, LOW, column]:
             return False
     square = np.float32(0)
     for column in range(dimensions):
-        value = side.rows[own, column]
+        value = side.search.query_rows[own, column]
         gap = value - max(min(value, boxes[branch, HIGH, column]), boxes[branch, LOW, column])
         square += gap * gap
     return bool(square <= farthest * farthest)
@@ -245,7 +212,7 @@ def _box_is_near(side: Side, own: int, branch: int, farthest: float) -> bool:
 @subroutine
 def _candidates_in_leaf(side: Side, own: int, leaf: int, farthest: float, radius: float) -> int:
     """A bit for each unit of a leaf that may be allowed and, given its excess, near enough."""
-    tree = side.tree
+    tree = side.search.tree
     dimensions = side.costs.points.shape[1]
     start = tree.nodes[leaf, START]
     offset = tree.offsets[leaf]
@@ -253,13 +220,20 @@ def _candidates_in_leaf(side: Side, own: int, leaf: int, farthest: float, radius
     squares = lanes.wide(0.0)
     for column in range(dimensions):
         values = lanes.load_wide(tree.blocks, offset + column * length)
-        gap = lanes.minus(values, side.rows[own, column])
+        gap = lanes.minus(values, side.search.query_rows[own, column])
         squares = lanes.add_product(squares, gap, gap)
     allowed = lanes.lesser(lanes.minus(farthest, lanes.load_wide(side.excess, start)), radius)
     hits = tree.live[leaf] & lanes.at_most(0.0, allowed)
     hits &= lanes.at_most(squares, lanes.add_product(lanes.wide(0.0), allowed, allowed))
-    for caliper in range(side.caliper_ends.shape[2]):
+    for caliper in range(len(side.search.calipers.widths)):
         values = lanes.load_wide(tree.blocks, offset + (dimensions + caliper) * length)
-        hits &= lanes.at_most(side.caliper_ends[own, LOW, caliper], values)
-        hits &= lanes.at_most(values, side.caliper_ends[own, HIGH, caliper])
+        low_end, high_end = _caliper_ends(side.search, own, caliper)
+        hits &= lanes.at_most(low_end, values) & lanes.at_most(values, high_end)
     return int(hits)
+
+
+@subroutine
+def _caliper_ends(search: Search, query: int, caliper: int) -> tuple[float, float]:
+    low_column = search.tree.boxes.shape[2] + caliper
+    high_column = low_column + len(search.calipers.widths)
+    return search.query_rows[query, low_column], search.query_rows[query, high_column]

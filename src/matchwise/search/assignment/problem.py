@@ -59,4 +59,7 @@ def lengths(vectors: Floats) -> Floats:
 
 def from_middle(points: Floats) -> Floats:
     """Each point's distance from the median of a sample of them."""
-    return lengths(points - np.median(points[:: 1 + len(points) // 512], axis=0))
+    middle = np.median(points[:: 1 + len(points) // 512], axis=0)
+    # Block by block, the differences stay in the processor's cache.
+    blocks = np.array_split(points, 1 + points.size // 2**15)
+    return np.concatenate([lengths(block - middle) for block in blocks])

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from matchwise.search.assignment.auction import estimate_prices
-from matchwise.search.assignment.costs import NEVER
-from matchwise.search.assignment.duals import Duals, shuffled
+from matchwise.search.assignment.duals import Duals, forget_shortlists, shuffled
 from matchwise.search.assignment.network import NodeMatches
 from matchwise.search.assignment.paths import Flow, empty_flow, new_dijkstra, satisfy
-from matchwise.search.assignment.pricing import Side, reprice, take_snapshot
+from matchwise.search.assignment.pricing import Side, take_snapshot
+from matchwise.search.assignment.shortlists import reprice
 
-# Paths may take the work of the first shortlists, and this much more.
+# Paths may take the work of one search for each node, and this much more.
 _GRACE = 1e7
 # Every bid looks at every slot of its node, whereas one path can move them all.
 _WORK_OF_A_SLOT = 200
@@ -25,15 +25,16 @@ def stage(progress: Progress, start: float, stop: float) -> Progress:
 
 
 def solve(sides: tuple[Side, Side], duals: Duals, progress: Progress) -> NodeMatches:
-    """Find the matching of greatest worth."""
+    """Find the matching of greatest worth. The first of ``sides`` may come with shortlists."""
     allowance = _GRACE + _WORK_OF_A_SLOT * np.square(duals.capacity, dtype=float).sum()
     flow = _by_paths(sides, duals, allowance, stage(progress, 0, 0.6))
     if flow is None:
         estimate_prices(sides, duals, stage(progress, 0.6, 0.9))
+        forget_shortlists(duals)
         flow = _by_paths(sides, duals, np.inf, stage(progress, 0.9, 1))
         assert flow is not None
     progress(1.0)
-    queries = sides[0].nodes
+    queries = np.arange(sides[0].costs.query_count)
     node = np.repeat(queries, flow.degree[queries])
     place_in_node = np.arange(len(node)) - np.searchsorted(node, node)
     entry = flow.start[node] + place_in_node
@@ -43,19 +44,18 @@ def solve(sides: tuple[Side, Side], duals: Duals, progress: Progress) -> NodeMat
 def _by_paths(
     sides: tuple[Side, Side], duals: Duals, allowance: float, progress: Progress
 ) -> Flow | None:
-    """Satisfy the queries and then the pool, starting from the pool's prices and no matches.
+    """Satisfy one side and then the other, starting from the second's prices and no matches.
 
-    Give up once the work exceeds that of the first shortlists by ``allowance``.
+    Give up once the work exceeds that of one search for each node by ``allowance``.
     """
     flow = empty_flow(duals)
     dijkstra = new_dijkstra(duals)
     work_left = allowance
     for side, start in zip(sides, (0, 0.5), strict=True):
-        # Shortlists hold only while the prices on them rise, and those of the last pass fell.
-        duals.size[:] = 0
-        duals.bound[:] = -NEVER
         sources = side.nodes
         if side is sides[1]:
+            # Shortlists hold only while the prices on them rise, and the first side's fell.
+            forget_shortlists(duals)
             sources = sources[duals.price[sources] > duals.floor[sources]]
         unmatched = sources[flow.load[sources] == 0]
         work_left += reprice(side, duals, unmatched, stage(progress, start, start + 0.3))
