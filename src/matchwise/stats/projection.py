@@ -11,6 +11,9 @@ from matchwise.arrays import Floats, Ints
 _REDUNDANT = 1e-10
 # In order, a column is redundant when earlier ones leave less than this share of its squares.
 _COLLINEAR = 1e-11
+# Tall tables are worked on in blocks of rows, so that intermediate results stay in the cache.
+_BLOCK_VALUES = 2**16
+_FEWEST_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,8 +149,9 @@ class Projection:
         of_constant = 1 / self._totals[0] if self.strata is None else 0.0
         variances = np.full(len(self.terms[0].columns), of_constant)
         for terms in self.terms:
-            orthonormal = terms.columns @ terms.root
-            variances += np.einsum("ij,ij->i", orthonormal, orthonormal)
+            for rows in row_blocks(terms.columns):
+                orthonormal = terms.root.T @ terms.columns[rows].T
+                variances[rows] += np.einsum("ij,ij->j", orthonormal, orthonormal)
         return variances
 
     def implied_weights(self, contrast: Floats) -> Floats:
@@ -170,12 +174,13 @@ class Projection:
             for column in columns.T:
                 column -= self._means(self._fitted(column))
         for terms in self.terms:
-            products = self._fitted(terms.columns).T @ self._weighted(columns)
-            # Written so, the result is stored as columns are, which saves a slow mixed pass.
-            if columns.flags.f_contiguous:
-                columns -= (terms.solve(products).T @ terms.columns.T).T
-            else:
-                columns -= terms.columns @ terms.solve(products)
+            slopes = terms.solve(cross_products(terms.columns, columns, self.weights))
+            for rows in row_blocks(columns):
+                # Written so, the result is stored as columns are, which saves a slow mixed pass.
+                if columns.flags.f_contiguous:
+                    columns[rows] -= (slopes.T @ terms.columns[rows].T).T
+                else:
+                    columns[rows] -= terms.columns[rows] @ slopes
 
     @cached_property
     def _totals(self) -> Floats:
@@ -195,13 +200,30 @@ class Projection:
     def _fitted(self, columns: Floats) -> Floats:
         return columns[: len(self.weights)]
 
-    def _weighted(self, columns: Floats) -> Floats:
-        fitted = self._fitted(columns)
-        return fitted if (self.weights == 1).all() else fitted * self.weights[:, None]
-
     def _remaining_products(self, columns: Floats) -> Floats:
         self.remove_from(columns)
-        return self._fitted(columns).T @ self._weighted(columns)
+        return cross_products(columns, columns, self.weights)
+
+
+def cross_products(first: Floats, second: Floats, weights: Floats) -> Floats:
+    """``first.T @ diag(weights) @ second``, over the rows that have weights."""
+    if first.shape[1] < second.shape[1]:
+        # The narrower table is the cheaper one to weight.
+        return cross_products(second, first, weights).T
+    first = first[: len(weights)]
+    second = second[: len(weights)]
+    if (weights == 1).all():
+        return first.T @ second
+    products = np.zeros((first.shape[1], second.shape[1]))
+    for rows in row_blocks(second):
+        products += first[rows].T @ (second[rows] * weights[rows, None])
+    return products
+
+
+def row_blocks(table: Floats) -> list[slice]:
+    size, width = table.shape
+    step = max(_BLOCK_VALUES // max(width, 1), _FEWEST_BLOCK_ROWS)
+    return [slice(start, start + step) for start in range(0, size, step)]
 
 
 def _ridge_penalty(variances: Floats, products: Floats, squares: float, freedom: int) -> float:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from matchwise.arrays import Floats
-from matchwise.stats.projection import Projection
+from matchwise.stats.projection import Projection, cross_products, row_blocks
 
 # Terms join once the fit has this many rows for each dimension, and for five more.
 _ROWS_FOR_INDICES = 3
@@ -50,7 +50,7 @@ def curved(
     unbounded = points @ gap
     if free_rows < dimensions + 3:
         return Curved(start.extended(points[:, :0]), unbounded)
-    fit = start.extended(points.copy())
+    fit = start.extended(points.copy("K"))
     if rows_per_dimension < _ROWS_FOR_INDICES:
         return Curved(fit, unbounded)
     radius = np.sqrt(np.einsum("ij,ij->i", points, points))
@@ -81,8 +81,10 @@ def _most_unbalanced_form(points: Floats, imbalance: Floats) -> Floats:
     Matches lie nearer the centre than their targets do, which biases any outcome that curves.
     Balancing this one form removes most of that without fitting every square and product.
     """
-    moments = points.T @ (points * imbalance[:, None]) / np.abs(imbalance).sum()
-    form: Floats = np.einsum("ij,ij->i", points @ moments, points)
+    moments = cross_products(points, points, imbalance) / np.abs(imbalance).sum()
+    form = np.empty(len(points))
+    for rows in row_blocks(points):
+        form[rows] = np.einsum("ij,ij->j", moments @ points[rows].T, points[rows].T)
     return form
 
 

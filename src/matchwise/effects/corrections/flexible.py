@@ -77,7 +77,7 @@ class _Flexible:
             self.start = self.start.extended(np.column_stack(indicators))
         self.values = task.outcome.values[self.rows]
         self.local_columns = [column[self.units] for column in self.columns]
-        self.points = whitened(self.local_columns).points()
+        self.points = whitened(self.local_columns).points(by_column=True)
 
     def model(self) -> ArmModel:
         task = self.task
