@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from matchwise.data.sample import Sample
 from matchwise.design.design import Design
 from matchwise.design.imputed import AnyDesign, ImputedDesign, first_design
 from matchwise.design.match import match_sample
@@ -15,7 +16,7 @@ from matchwise.design.strata.coarsened import Coarsened
 from matchwise.design.strata.unmatched import Unmatched
 from matchwise.design.weighting.entropy import Entropy
 from matchwise.design.weighting.inverse_probability import InverseProbability
-from matchwise.diagnostics.balance.balance import balance
+from matchwise.diagnostics.balance.verdict import covariate_smds
 from matchwise.distances.propensity import Propensity
 from matchwise.effects.effect import Effect
 from matchwise.effects.estimate import estimate
@@ -24,7 +25,9 @@ from matchwise.effects.scales import MEASURES
 from matchwise.effects.variance.clustered import Clustered
 from matchwise.effects.variance.sandwich import Sandwich
 from matchwise.errors import MatchwiseError
-from matchwise.io.frames import to_polars
+from matchwise.runtime import memory
+from matchwise.runtime.progress import tracker
+from matchwise.runtime.threads import in_parallel, one_blas_thread, thread_count
 
 OTHER_METHODS: Mapping[str, Method] = {
     "Mahalanobis, 1 neighbour": Nearest(),
@@ -46,6 +49,10 @@ SET_METHODS: Mapping[str, Method] = {
     "Coarsened exact": Coarsened(),
 }
 _UNCORRECTED = "This design, uncorrected"
+_FEWEST_UNITS_FOR_THREADS = 20_000
+# A generous allowance for one bias correction, which has columns for covariates and chosen terms.
+_BYTES_PER_VALUE = 64
+_CHOSEN_TERMS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,38 +80,70 @@ class MainEffect(NamedTuple):
     estimation: Mapping[str, Any]
 
 
+class _Trial(NamedTuple):
+    """A row of the table: a design, and the options of ``estimate`` that are its own."""
+
+    name: str
+    design: AnyDesign
+    options: Mapping[str, Any]
+
+
 def run_alternatives(own: AnyDesign, main: MainEffect | None) -> Alternatives:
     """Set the usual designs beside a study's ``own``."""
     effect = None if main is None else main.effect
-    own_row = _describe_design(own)
-    rows = [{"design": "This study"} | own_row | _describe_effect(effect)]
+    methods = _other_methods(first_design(own), effect)
+    trials = []
     failures = {}
-
-    def effect_under(design: AnyDesign, **options: Any) -> dict[str, float]:
-        if main is None:
-            return {}
-        shared = _shared_options(main, first_design(design))
-        return _describe_effect(estimate(design, main.outcome, **shared, **options))
-
     if effect is not None and effect.bias_correction != "none":
-        try:
-            uncorrected = effect_under(own, bias_correction=False)
-            rows.append({"design": _UNCORRECTED} | own_row | uncorrected)
-        except MatchwiseError as error:
-            failures[_UNCORRECTED] = str(error)
-    first = first_design(own)
-    methods = OVERLAP_METHODS if first.target == "ATO" else OTHER_METHODS
-    if effect is not None and MEASURES[effect.scale].is_conditional:
-        methods = SET_METHODS
+        trials.append(_Trial(_UNCORRECTED, own, {"bias_correction": False}))
     for name, method in methods.items():
-        if method == first.method and first.untrimmed is None:
-            continue
         try:
-            other = _rematched(own, method)
-            rows.append({"design": name} | _describe_design(other) | effect_under(other))
+            trials.append(_Trial(name, _rematched(own, method), {}))
         except MatchwiseError as error:
             failures[name] = str(error)
-    return Alternatives(pl.DataFrame(rows), failures)
+
+    def row_of(trial: _Trial) -> dict[str, Any] | None:
+        try:
+            return _describe(trial.name, trial.design, _effect_of(trial, main))
+        except MatchwiseError as error:
+            failures[trial.name] = str(error)
+            return None
+
+    rows = [_describe("This study", own, effect)]
+    if _is_worth_threads(first_design(own).before):
+        # A match uses every processor by itself, but an estimate mostly one. The last designs
+        # keep the most units and take longest, so they start first.
+        with one_blas_thread():
+            found = in_parallel(row_of, trials[::-1], tracker("Trying other designs"))
+        rows += filter(None, reversed(found))
+    else:
+        rows += filter(None, map(row_of, trials))
+    in_order = {name: failures[name] for name in (_UNCORRECTED, *methods) if name in failures}
+    return Alternatives(pl.DataFrame(rows), in_order)
+
+
+def _other_methods(own: Design, effect: Effect | None) -> dict[str, Method]:
+    methods = OVERLAP_METHODS if own.target == "ATO" else OTHER_METHODS
+    if effect is not None and MEASURES[effect.scale].is_conditional:
+        methods = SET_METHODS
+    repeated = own.method if own.untrimmed is None else None
+    return {name: method for name, method in methods.items() if method != repeated}
+
+
+def _is_worth_threads(sample: Sample) -> bool:
+    """Small estimates would only wait for each other, and large ones must fit in memory at once."""
+    if len(sample) < _FEWEST_UNITS_FOR_THREADS:
+        return False
+    needed = _BYTES_PER_VALUE * len(sample) * (len(sample.covariates.columns) + _CHOSEN_TERMS)
+    return needed * min(thread_count(), len(OTHER_METHODS)) < memory.available()
+
+
+def _effect_of(trial: _Trial, main: MainEffect | None) -> Effect | None:
+    if main is None:
+        return None
+    shared = _shared_options(main, first_design(trial.design))
+    effect: Effect = estimate(trial.design, main.outcome, **shared, **trial.options)
+    return effect
 
 
 def _rematched(design: AnyDesign, method: Method) -> AnyDesign:
@@ -129,13 +168,11 @@ def _shared_options(main: MainEffect, design: Design) -> dict[str, Any]:
     return shared
 
 
-def _describe_design(design: AnyDesign) -> dict[str, Any]:
-    after = to_polars(balance(design).table).filter(stage="after")
-    return {"kept": design.targets_kept, "largest_smd": after["smd"].abs().max()}
-
-
-def _describe_effect(effect: Effect | None) -> dict[str, float]:
+def _describe(name: str, design: AnyDesign, effect: Effect | None) -> dict[str, Any]:
+    designs = design.designs.values() if isinstance(design, ImputedDesign) else [design]
+    smds = pl.concat(map(covariate_smds, designs)).group_by("covariate").mean()["smd"]
+    row = {"design": name, "kept": design.targets_kept, "largest_smd": smds.abs().max()}
     if effect is None:
-        return {}
+        return row
     lower, upper = effect.interval
-    return {"estimate": effect.estimate, "lower": lower, "upper": upper}
+    return row | {"estimate": effect.estimate, "lower": lower, "upper": upper}

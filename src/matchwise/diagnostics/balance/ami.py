@@ -1,5 +1,7 @@
 """Average Mahalanobis imbalance: the mean distance to the nearest unit of the other arm."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -18,6 +20,49 @@ from matchwise.search.problem import Units
 # Random assignments are drawn until this many distances are known; enough for two or three digits.
 _RANDOM_DISTANCES = 5_000
 _MOST_DRAWS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Mahalanobis:
+    """A sample's measures of imbalance by Mahalanobis distance, under any weighting."""
+
+    sample: Sample
+    target: str
+    seed: int = 0
+
+    @cached_property
+    def embedding(self) -> Embedding:
+        return within_arm_embedding(self.sample)
+
+    def between_means(self, weighting: Weighting) -> float:
+        return float(np.linalg.norm(gap_in_means(self.embedding, weighting)))
+
+    def ami(self, weighting: Weighting) -> float:
+        return ami(self.sample, self.embedding, weighting, self.target)
+
+    def random_ami(self, weighting: Weighting) -> float:
+        """The AMI to expect if the units in use had been split into these arms at random."""
+        used = self._order[weighting.weights[self._order] > 0]
+        sizes = {arm: len(weighting.arm(arm).rows) for arm in (True, False)}
+        total = sum(sizes[arm] for arm in TARGET_ARMS[self.target])
+        generator = np.random.default_rng(self.seed)
+        means = []
+        for _ in range(min(_MOST_DRAWS, ceil(_RANDOM_DISTANCES / total))):
+            controls, treated = np.split(generator.permutation(used), [sizes[False]])
+            assigned = {True: treated, False: controls}
+            targets = []
+            pools = []
+            for arm in TARGET_ARMS[self.target]:
+                enough = ceil(sizes[arm] * _RANDOM_DISTANCES / total)
+                targets.append(assigned[arm][:enough])
+                pools.append(np.sort(assigned[not arm]))
+            means.append(_mean_distance(self.sample, self.embedding, targets, pools))
+        return float(np.mean(means))
+
+    @cached_property
+    def _order(self) -> Ints:
+        mass = self.sample.weights
+        return canonical_order(self.sample, self.seed, [] if mass is None else [mass])
 
 
 def within_arm_embedding(sample: Sample) -> Embedding:
@@ -55,29 +100,6 @@ def ami(sample: Sample, embedding: Embedding, weighting: Weighting, target: str)
     targets = [weighting.arm(arm).rows for arm in TARGET_ARMS[target]]
     pools = [weighting.arm(not arm).rows for arm in TARGET_ARMS[target]]
     return _mean_distance(sample, embedding, targets, pools)
-
-
-def random_ami(
-    sample: Sample, embedding: Embedding, weighting: Weighting, target: str, seed: int
-) -> float:
-    """The AMI to expect if the units in use had been split into these arms at random."""
-    order = canonical_order(sample, seed, [] if sample.weights is None else [sample.weights])
-    used = order[weighting.weights[order] > 0]
-    sizes = {arm: len(weighting.arm(arm).rows) for arm in (True, False)}
-    total = sum(sizes[arm] for arm in TARGET_ARMS[target])
-    generator = np.random.default_rng(seed)
-    means = []
-    for _ in range(min(_MOST_DRAWS, ceil(_RANDOM_DISTANCES / total))):
-        controls, treated = np.split(generator.permutation(used), [sizes[False]])
-        assigned = {True: treated, False: controls}
-        targets = []
-        pools = []
-        for arm in TARGET_ARMS[target]:
-            enough = ceil(sizes[arm] * _RANDOM_DISTANCES / total)
-            targets.append(assigned[arm][:enough])
-            pools.append(np.sort(assigned[not arm]))
-        means.append(_mean_distance(sample, embedding, targets, pools))
-    return float(np.mean(means))
 
 
 def _mean_distance(

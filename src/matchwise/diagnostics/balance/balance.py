@@ -21,7 +21,7 @@ from matchwise.design.panel.design import PanelDesign
 from matchwise.design.strata.binning import Closed
 from matchwise.design.strata.unmatched import Unmatched
 from matchwise.design.weighting.supplied import SuppliedWeights
-from matchwise.diagnostics.balance.ami import ami, gap_in_means, random_ami, within_arm_embedding
+from matchwise.diagnostics.balance.ami import Mahalanobis
 from matchwise.diagnostics.balance.averaging import averaged
 from matchwise.diagnostics.balance.categories import category_table
 from matchwise.diagnostics.balance.codes import unbalanced_codes
@@ -34,7 +34,6 @@ from matchwise.diagnostics.characteristics.groups import SampleGroups
 from matchwise.diagnostics.characteristics.table_one import WithTableOne
 from matchwise.diagnostics.panel_balance import PanelBalance, panel_balance
 from matchwise.display import Displayable, draw
-from matchwise.distances.embedding import Embedding
 from matchwise.distances.propensity import Propensity
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
@@ -76,6 +75,7 @@ class Balance(WithTableOne, Displayable):
     terms: Sequence[Term] = field(repr=False)
     stages: Mapping[str, Weighting] = field(repr=False)
     histogram: Histogram = field(repr=False)
+    mahalanobis: Mahalanobis = field(repr=False)
 
     @property
     def sizes(self) -> Frame:
@@ -111,7 +111,7 @@ class Balance(WithTableOne, Displayable):
     @cached_property
     def ami(self) -> float:
         """After matching, the mean Mahalanobis distance from a target to the other group."""
-        return ami(self.design.before, self._embedding, self.stages["after"], self.design.target)
+        return self.mahalanobis.ami(self.stages["after"])
 
     @cached_property
     def l1(self) -> float:
@@ -129,16 +129,14 @@ class Balance(WithTableOne, Displayable):
 
         ``mean_distance`` is the Mahalanobis distance between the groups' weighted means.
         """
-        sample = self.design.before
-        target = self.design.target
         rows = [
             (
                 stage,
-                self.ami if stage == "after" else ami(sample, self._embedding, weighting, target),
-                random_ami(sample, self._embedding, weighting, target, self.design.seed),
+                self.ami if stage == "after" else self.mahalanobis.ami(weighting),
+                self.mahalanobis.random_ami(weighting),
                 self.histogram.l1(weighting),
                 self.histogram.random_l1(weighting),
-                float(np.linalg.norm(gap_in_means(self._embedding, weighting))),
+                self.mahalanobis.between_means(weighting),
             )
             for stage, weighting in self.stages.items()
         ]
@@ -174,10 +172,6 @@ class Balance(WithTableOne, Displayable):
         if covariates is not None:
             raise MatchwiseError("The overlap plot shows scores, not covariates. Leave them out.")
         return draw("balance.overlap", self, labels, ax)
-
-    @cached_property
-    def _embedding(self) -> Embedding:
-        return within_arm_embedding(self.design.before)
 
     def _frame(self, rows: Sequence[tuple[Any, ...]], columns: list[str]) -> Frame:
         return like(pl.DataFrame(rows, columns, orient="row"), self.design.sample.data)
@@ -401,6 +395,7 @@ def balance(
         terms=terms,
         stages=stages,
         histogram=histogram,
+        mahalanobis=Mahalanobis(sample, design.target, design.seed),
     )
 
 

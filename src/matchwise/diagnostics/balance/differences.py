@@ -67,7 +67,14 @@ def usual_denominator(target: str) -> str:
 def smd_denominator(variable: Variable, before: Weighting, target: str) -> Denominator:
     """The unmatched targets' standard deviation, or a wider group's where theirs is zero."""
     scaled = _Scaled(variable)
-    treated, control = map(scaled.moments, before.observing(variable).arms)
+    observed = before.observing(variable)
+    usual = usual_denominator(target)
+    if usual != "pooled":
+        # The targets are often a small part of the sample, and nearly always enough.
+        variance = scaled.moments(observed.arm(usual == "treated")).variance
+        if (variance > 0).all():
+            return Denominator(np.sqrt(variance) * scaled.width, [usual] * len(variance))
+    treated, control = map(scaled.moments, observed.arms)
     variances = {
         "treated": np.nan_to_num(treated.variance),
         "control": np.nan_to_num(control.variance),
@@ -78,7 +85,7 @@ def smd_denominator(variable: Variable, before: Weighting, target: str) -> Denom
     count = np.count_nonzero(before.treated)
     of_treatment = count / size * (size - count) / (size - 1)
     variances["whole sample"] = (treated.mean - control.mean) ** 2 * of_treatment
-    sources = [usual_denominator(target), "pooled", "whole sample"]
+    sources = [usual, "pooled", "whole sample"]
     candidates = np.array([variances[source] for source in sources])
     first_positive = np.argmax(candidates > 0, axis=0)
     sd = np.sqrt(np.choose(first_positive, candidates)) * scaled.width

@@ -8,7 +8,6 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from matchwise.arrays import Floats, Ints
 from matchwise.data.covariates import Variable
@@ -39,7 +38,8 @@ class _AllBinnings(NamedTuple):
     ``bin_of[count]`` gives each interval's bin.
     """
 
-    interval: NDArray[np.uint8]
+    interval: Ints
+    interval_count: int
     bin_of: dict[int, Ints]
 
 
@@ -133,14 +133,20 @@ class Histogram:
         generator = np.random.default_rng(self.seed)
         drawn = generator.integers(1, MOST_BINS_DRAWN + 1, (BINNINGS_DRAWN, len(numbers))).tolist()
         binnings = in_parallel(self._all_binnings, numbers)
-        categories = self._categories
-        contrast = self.before.contrast
+        # Units that no binning tells apart are handled once.
+        finest = [(each.interval, each.interval_count) for each in binnings]
+        alike = group_identical(
+            packed(chain(finest, self._categories)), np.arange(len(self.sample))
+        )
+        intervals = [interval[alike.first] for interval, _ in finest]
+        categories = [(codes[alike.first], count) for codes, count in self._categories]
+        contrast = np.bincount(alike.of, self.before.contrast).astype(float)
         everyone = np.arange(len(contrast))
 
         def l1_of(counts: list[int]) -> float:
             binned = (
-                (binning.bin_of[count].take(binning.interval), count)
-                for binning, count in zip(binnings, counts, strict=True)
+                (binning.bin_of[count][interval], count)
+                for binning, interval, count in zip(binnings, intervals, counts, strict=True)
             )
             keys = packed(chain(binned, categories))
             return _l1(group_identical(keys, everyone).of, contrast)
@@ -159,7 +165,7 @@ class Histogram:
         example = np.full(interval.max() + 1, variable.bounds[0])
         example[interval] = variable.values
         bin_of = {count: self._bin_numbers(variable, example, count) for count in counts}
-        return _AllBinnings(interval.astype(np.uint8), bin_of)
+        return _AllBinnings(interval, len(example), bin_of)
 
 
 def _l1(cells: Ints, contrast: Floats) -> float:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from matchwise.diagnostics.balance.balance import Balance
-from matchwise.io.frames import to_polars
 from matchwise.reporting.blocks import Block, Column, Table, Text
 
 _NOTE = (
@@ -20,18 +19,26 @@ def overall_imbalance(balance: Balance, stages: Sequence[str]) -> list[Block]:
     It is the distance to the nearest unit of the other group, and matching keeps that very unit.
     Set before against after, it would make the best of matches look like no gain.
     """
-    table = to_polars(balance.imbalance).head(len(stages))
+    # Not ``balance.imbalance``, whose AMI before matching takes a whole search and is not shown.
+    weightings = [balance.stages[stage] for stage in stages]
+    table = {
+        "stage": stages,
+        "mean_distance": [balance.mahalanobis.between_means(each) for each in weightings],
+        "l1": [balance.histogram.l1(each) for each in weightings],
+        "l1_random": [balance.histogram.random_l1(each) for each in weightings],
+    }
     columns: dict[str, Column | str] = {
         "stage": Column("Stage", str.capitalize),
         "mean_distance": Column("Distance between means", ".3f"),
         "l1": Column("L1", ".3f"),
         "l1_random": Column("L1 if randomised", ".3f"),
     }
-    last = table.row(-1, named=True)
+    ami = balance.mahalanobis.ami(weightings[-1])
+    random_ami = balance.mahalanobis.random_ami(weightings[-1])
     overlap = (
         "Among the units in use, the average Mahalanobis imbalance, which is the mean distance to "
-        f"the nearest unit of the other group, is {last['ami']:.3f}. Random assignment of the same "
-        f"units would give {last['ami_random']:.3f}. It measures overlap: it ignores weights, and "
+        f"the nearest unit of the other group, is {ami:.3f}. Random assignment of the same "
+        f"units would give {random_ami:.3f}. It measures overlap: it ignores weights, and "
         "falls only when the units that lack a close match are dropped."
     )
     return [Table(table, columns, note=_NOTE), Text(overlap)]
