@@ -86,6 +86,8 @@ def report(
                 f"The report on a panel has no sensitivity analysis. Remove {listing(confounding)}."
             )
         result = study_panel(result, outcome, estimation)
+    if labels is not None:
+        result = _relabelled(result, labels)
     write_report(result, path, title, labels=labels)
     return path
 

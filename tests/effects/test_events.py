@@ -115,6 +115,23 @@ def test_four_events_against_none():
             mw.estimate(design, "y", scale=scale)
 
 
+@pytest.mark.parametrize("inference", [mw.Regression(), mw.Lin(), mw.Logistic()])
+def test_a_regression_on_few_events_gets_the_exact_test_too(inference):
+    design = from_cells(1, 7, 1, 91)
+    effect = mw.estimate(design, "y", inference=inference)
+    assert effect.p_value == pytest.approx(stats.binomtest(7, 8).pvalue, rel=1e-4)
+    assert effect.interval[0] < 0
+    assert mw.estimate(design, "y", inference=inference, exact_tests=False).interval[0] > 0
+
+
+def test_bounds_that_are_not_exact_warn_of_few_events():
+    design = from_cells(1, 7, 1, 91)
+    honest = mw.estimate(design, "y", inference=mw.Honest(lipschitz=0.01))
+    assert "few_events_for_bounds" in codes_of(honest)
+    mcnemar = mw.estimate(design, "y", inference=mw.Rosenbaum())
+    assert "few_events_for_bounds" not in codes_of(mcnemar)
+
+
 def test_a_sparse_conditional_odds_ratio_has_clopper_and_pearsons_limits():
     effect = mw.estimate(from_cells(30, 9, 2, 59), "y", scale="conditional-odds")
     shares = stats.binomtest(9, 11).proportion_ci()
@@ -221,9 +238,10 @@ def test_impossible_rates_are_refused(counts, time, message):
 
 
 @pytest.mark.parametrize("codes", [[0, 1, 9], [1, 2, 99], [0, 1, -1]])
-def test_a_flag_with_a_code_for_unknown_is_no_amount(codes):
+@pytest.mark.parametrize("repeats", [1, 10])
+def test_a_flag_with_a_code_for_unknown_is_no_amount(codes, repeats):
     with pytest.raises(mw.MatchwiseError, match="unknown code"):
-        mw.estimate(paired(codes * 10, codes * 10), "y")
+        mw.estimate(paired(codes * repeats, codes * repeats), "y")
 
 
 def test_a_tiny_subgroup_cannot_make_an_interaction():

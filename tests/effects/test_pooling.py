@@ -139,6 +139,21 @@ def test_every_measure_and_count_of_an_event_is_pooled(cohort, outcome, tmp_path
         assert "pooled over 4" in mw.report(result, path=tmp_path / "report.html").read_text()
 
 
+def test_each_measure_is_widened_for_its_own_few_events(long):
+    rng = np.random.default_rng(0)
+    days = np.tile(rng.integers(1, 400, 120), 4)
+    design = run(long.with_columns(days=days, died=np.tile(rng.random(120) < 0.6, 4)), mw.Optimal())
+    outcome = mw.Survival("days", "died")
+    rows = mw.estimate(design, outcome).measures.drop_nulls().rows()
+    is_widened = set()
+    for scale, *numbers in rows:
+        alone = mw.estimate(design, outcome, scale=scale)
+        is_widened.add("few_events" in codes(alone))
+        expected = [alone.estimate, alone.std_error, *alone.interval, alone.p_value]
+        assert numbers == pytest.approx(expected)
+    assert is_widened == {True, False}
+
+
 def test_survival_curves_are_pooled_at_every_time(cohort):
     design = run(cohort, PAIRS)
     effect = mw.estimate(design, mw.Survival("days", "died", horizon=200), bias_correction=False)

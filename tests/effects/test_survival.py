@@ -271,6 +271,18 @@ def test_a_competing_event_may_have_a_column_of_its_own(design):
     assert effect.interval == pytest.approx(expected.interval)
 
 
+def test_a_competing_column_says_how_it_was_read(design):
+    ending = pl.col("cause").cast(pl.String).replace({"cardiac": "true", "other": "transplant"})
+    apart = with_columns(design, cardiac=pl.col("cause") == "cardiac")
+    apart = with_columns(apart, ending=ending)
+    effect = mw.estimate(apart, mw.Survival("years", "cardiac", competing="ending", horizon=5))
+    findings = {finding.code: finding for finding in effect.findings}
+    assert findings["competing_column"].data["values"] == ["transplant", "true"]
+    assert findings["competing_assumed"].data["values"] == ["transplant"]
+    with pytest.raises(mw.MatchwiseError, match="competing event 'cause' has the values"):
+        mw.estimate(apart, mw.Survival("years", "cardiac", competing="cause"))
+
+
 def test_a_date_of_death_needs_the_last_contact_beside_it(design):
     days = (pl.col("years") * 365).ceil().cast(int)
     entry = pl.lit(datetime.date(2015, 3, 1)) + pl.duration(days=pl.col("patient"))

@@ -281,3 +281,18 @@ def test_controls_lose_their_weight_once_the_treated_like_them_have_left(method)
     study = mw.estimate(panel, "y", horizons=[1], bias_correction=False)
     assert study.overall.estimate == pytest.approx(1)
     assert study.table["controls"][0] <= 105
+
+
+def test_a_flag_with_a_code_for_unknown_is_no_amount(firms, on_firms):
+    flag = pl.Series(np.random.default_rng(0).choice([0, 1, 9], len(firms)))
+    with pytest.raises(mw.MatchwiseError, match="unknown code '9'"):
+        mw.estimate(on_firms(firms.with_columns(exports=flag)), "exports")
+
+
+def test_only_horizons_that_were_not_matched_on_are_tested(on_firms):
+    study = mw.estimate(on_firms(covariates=["size", "sales"], lags=2), "sales", level=0.9)
+    untested = pl.col("role").is_in(["base", "matched on"])
+    assert study.table.filter(untested)["p_value"].to_list() == [None, None]
+    tested = study.table.filter(~untested)
+    assert ((tested["p_value"] < 0.1) == (tested["lower"] * tested["upper"] > 0)).all()
+    assert mw.table(study).table["p_value"][1:].equals(study.table["p_value"])

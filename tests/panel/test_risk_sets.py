@@ -177,3 +177,13 @@ def test_an_event_given_in_two_ways_is_refused(patients):
     panel = match(patients.with_columns(status=2 * pl.col("died").cast(int)))
     with pytest.raises(mw.MatchwiseError, match="given as both 2 and 0"):
         mw.estimate(panel, mw.Survival("days", "status", event=2), event=0)
+
+
+def test_a_competing_event_may_have_a_column_of_its_own(patients):
+    is_cardiac = pl.col("died") & (pl.int_range(pl.len()) % 3 > 0)
+    data = patients.with_columns(cardiac=is_cardiac, cause=2 * pl.col("died") - is_cardiac)
+    panel = match(data)
+    apart = mw.estimate(panel, mw.Survival("days", "cardiac", competing="died", horizon=10))
+    together = mw.estimate(panel, mw.Survival("days", "cause", horizon=10))
+    assert apart.interval == pytest.approx(together.interval)
+    assert "competing_column" in {finding.code for finding in apart.findings}

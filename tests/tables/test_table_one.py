@@ -196,3 +196,12 @@ def test_risk_sets_are_described():
 def test_refusals(options, message):
     with pytest.raises(mw.MatchwiseError, match=message):
         mw.balance(DATA, "statin", ["age", "sex"]).table_one(**options)
+
+
+def test_a_report_relabels_it(tmp_path):
+    one = mw.balance(mw.match(mw.datasets.cohort(200), "statin", ["age"])).table_one()
+    labels = {"age": "Years lived", "treated": "Statin users"}
+    page = mw.report(one, path=tmp_path / "one.html", labels=labels).read_text()
+    cells = page[page.index("<table") : page.index("</table>")]
+    assert "Years lived" in cells
+    assert "Statin users" in cells

@@ -1,12 +1,13 @@
 """The results of estimation."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import polars as pl
 
 from matchwise.arrays import Floats
 from matchwise.design.design import Design
@@ -40,12 +41,14 @@ _PLOTS = {
 class Basis:
     """What an effect was estimated from, for the analyses that come after it.
 
-    ``weights`` are those of the design, or of its subgroup. ``outcome`` is made on request.
+    ``weights`` are those of the design, or of its subgroup. ``outcome`` is made on request, and so
+    are the effects ``on_every_scale``, if there is a table of ``measures`` to hold them.
     """
 
     design: Design
     weights: Weights
     outcome: Callable[[], Outcome]
+    on_every_scale: Callable[[], Sequence["Effect"]] | None = None
 
     @cached_property
     def values(self) -> Floats:
@@ -288,6 +291,16 @@ class Effects(Displayable):
     ) -> "Figure":
         """Draw the forest plot. Each effect has its own curves and flow diagram."""
         return draw("forest.forest", self, labels, ax)
+
+
+def measures_table(effects: Sequence[Effect]) -> pl.DataFrame:
+    """A row for one effect on each of several scales."""
+    rows = [
+        (effect.scale, effect.estimate, effect.std_error, *effect.interval, effect.p_value)
+        for effect in effects
+    ]
+    names = ["scale", "estimate", "std_error", "lower", "upper", "p_value"]
+    return pl.DataFrame(rows, names, orient="row").fill_nan(None)
 
 
 def heterogeneity_key(by: str | tuple[str, ...] | None, effect: Effect) -> str | tuple[str, str]:

@@ -97,7 +97,8 @@ def estimate(
         For a matched unit without an outcome: ``"drop"`` leaves it out, and ``"weight"`` models
         who has one. By default that is an error, unless the design dropped rows with gaps.
     exact_tests
-        Whether intervals and tests widen to exact ones when events are few.
+        Whether intervals and tests widen to exact ones when events are few. The bounds of
+        ``Honest`` and ``Rosenbaum`` never do, and a finding says when that matters.
     by
         A column, fixed before treatment, within whose levels to estimate; a condition such as
         ``"age >= 65"``; or a list of them, which are taken one at a time.

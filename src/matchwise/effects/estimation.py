@@ -18,9 +18,9 @@ from matchwise.effects.cautions import cautions, why_no_error, with_extrapolatio
 from matchwise.effects.conditional import conditional_inference
 from matchwise.effects.contrast import Contrast
 from matchwise.effects.corrections.correction import BiasCorrection, correct
-from matchwise.effects.effect import Basis, Effect
+from matchwise.effects.effect import Basis, Effect, measures_table
 from matchwise.effects.few_events import ExactLimits, exact_limits
-from matchwise.effects.inference import Inferred, Variance
+from matchwise.effects.inference import Inferred, SensitivityAnalysis, Variance
 from matchwise.effects.outcomes.endpoint import ARM_NAMES, Arms, Endpoint, NotEstimable, Quantity
 from matchwise.effects.outcomes.missing import Response, respond
 from matchwise.effects.outcomes.outcome import Outcome
@@ -51,14 +51,19 @@ class Estimation:
     endpoint: Endpoint
     part: Assignment | None = None
     _fitted: dict[Scale, tuple[Quantity, Contrast]] = field(default_factory=dict, init=False)
+    _effects: dict[Scale, Effect] = field(default_factory=dict, init=False)
 
     def run(self) -> Analysed:
         """The effect on the scale that was asked for, with its tables."""
         analysed = self._on(self.analysis.scale_for(self.endpoint))
         effect = analysed.effect
+        self._effects[effect.scale] = effect
         tables = self._observed_tables(effect.mean_treated, effect.mean_control)
         if tables and isinstance(self.analysis.inference, Variance):
-            tables["measures"] = _LazyTable(partial(self._measures, effect), self._design)
+            tables["measures"] = _LazyTable(self._measures, self._design)
+            assert effect.basis is not None
+            basis = replace(effect.basis, on_every_scale=self._on_every_scale)
+            effect = replace(effect, basis=basis)
         findings = (*effect.findings, *self.endpoint.cautions(analysed.contrast, self._arms))
         effect = replace(effect, tables={**effect.tables, **tables}, findings=findings)
         return analysed._replace(effect=effect)
@@ -145,7 +150,10 @@ class Estimation:
         )
         if not math.isnan(inferred.estimate.variance) and len(contrast.targets) > 1:
             exact = self._exact_limits(measure, quantity, estimate, unit)
-            if exact is not None:
+            if exact is not None and isinstance(self.analysis.inference, SensitivityAnalysis):
+                if not inferred.is_exact:
+                    findings.append(exact.left_unused(type(self.analysis.inference).__name__))
+            elif exact is not None:
                 lower, upper, p_value, finding = exact
                 findings.append(finding)
                 # Tests that combine effects must allow for the widening too.
@@ -224,8 +232,7 @@ class Estimation:
         self, measure: Measure, quantity: Quantity, estimate: Estimate, unit: float
     ) -> ExactLimits | None:
         analysis = self.analysis
-        is_wanted = analysis.exact_tests and isinstance(analysis.inference, Variance)
-        if quantity.event_counts is None or not is_wanted:
+        if quantity.event_counts is None or not analysis.exact_tests:
             return None
         link = LOG if measure.is_ratio and measure.link is IDENTITY else measure.link
         return exact_limits(estimate * unit, quantity.event_counts, link, analysis.level)
@@ -302,19 +309,20 @@ class Estimation:
             scales = tuple(scale for scale in scales if not MEASURES[scale].is_conditional)
         return [scale for scale in scales if self.analysis.refusal(self.endpoint, scale) is None]
 
-    def _measures(self, headline: Effect) -> pl.DataFrame:
+    def _on_every_scale(self) -> list[Effect]:
         """The effect on every scale that the endpoint and the design allow."""
-        rows = []
-        for scale in self._scales_beside(headline.scale):
+        scales = self._scales_beside(self.analysis.scale_for(self.endpoint))
+        for scale in scales:
+            if scale in self._effects:
+                continue
             try:
-                effect = headline if scale == headline.scale else self._on(scale).effect
+                self._effects[scale] = self._on(scale).effect
             except NotEstimable:
-                effect = self._blank(scale, self._design)
-            rows.append(
-                (scale, effect.estimate, effect.std_error, *effect.interval, effect.p_value)
-            )
-        names = ["scale", "estimate", "std_error", "lower", "upper", "p_value"]
-        return pl.DataFrame(rows, names, orient="row").fill_nan(None)
+                self._effects[scale] = self._blank(scale, self._design)
+        return [self._effects[scale] for scale in scales]
+
+    def _measures(self) -> pl.DataFrame:
+        return measures_table(self._on_every_scale())
 
 
 def _behind(quantity: Quantity, response: Response) -> Outcome:

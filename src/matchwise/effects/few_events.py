@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from matchwise.findings import Finding
@@ -19,6 +20,15 @@ class ExactLimits(NamedTuple):
     upper: float
     p_value: float
     finding: Finding
+
+    def left_unused(self, inference: str) -> Finding:
+        """For bounds on bias, which exact limits for no bias cannot take the place of."""
+        message = (
+            "The comparison rests on few events, or few non-events, for which the bounds of "
+            f"{inference} inference may be too narrow. Exact tests do not apply to them. Leave "
+            "inference out to see the exact interval."
+        )
+        return replace(self.finding, code="few_events_for_bounds", message=message)
 
 
 def exact_limits(

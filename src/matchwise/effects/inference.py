@@ -35,6 +35,8 @@ class Inferred:
         Keys of ``citations.WORKS``.
     counts_score
         Whether the interval allows for a propensity score's having been estimated.
+    is_exact
+        Whether the interval and the test hold however few the events.
     means
         The treated's and the controls', if they are not the contrast's.
     details, tables
@@ -47,6 +49,7 @@ class Inferred:
     interval: tuple[float, float] | None = None
     p_value: float | None = None
     counts_score: bool = False
+    is_exact: bool = False
     means: tuple[float, float] | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     tables: Mapping[str, Callable[[], pl.DataFrame]] = field(default_factory=dict)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from matchwise.arrays import Floats
-from matchwise.effects.effect import Effect
+from matchwise.effects.effect import Effect, measures_table
 from matchwise.effects.outcomes.curves import survival_band
 from matchwise.effects.outcomes.endpoint import ARM_NAMES
 from matchwise.io.frames import Frame, like, to_polars
@@ -96,20 +96,20 @@ def _counts(tables: Sequence[pl.DataFrame], _: Sequence[Effect]) -> pl.DataFrame
     return means.with_columns(pl.col(whole).round().cast(pl.Int64))
 
 
-def _measures(tables: Sequence[pl.DataFrame], effects: Sequence[Effect]) -> pl.DataFrame:
-    """Each row stands for the same effect on another scale, and is pooled as the effect is."""
+def _measures(_: Sequence[pl.DataFrame], effects: Sequence[Effect]) -> pl.DataFrame:
+    """Each scale is pooled as if it had been the one asked for."""
     by_scale: dict[str, list[Effect]] = {}
-    for table, effect in zip(tables, effects, strict=True):
-        for row in table.fill_null(math.nan).to_dicts():
-            interval = (row.pop("lower"), row.pop("upper"))
-            by_scale.setdefault(row["scale"], []).append(replace(effect, interval=interval, **row))
-    rows = []
-    for scale, own in by_scale.items():
+    for effect in effects:
+        assert effect.basis is not None and effect.basis.on_every_scale is not None
+        for on_scale in effect.basis.on_every_scale():
+            by_scale.setdefault(on_scale.scale, []).append(on_scale)
+    pooled = []
+    for own in by_scale.values():
         if len(own) == len(effects):
-            pooled = pooled_numbers(own)
-            numbers = (pooled["estimate"], pooled["std_error"], *pooled["interval"])
-            rows.append((scale, *numbers, pooled["p_value"]))
-    return pl.DataFrame(rows, tables[0].columns, orient="row")
+            numbers = pooled_numbers(own)
+            del numbers["missing_information"]
+            pooled.append(replace(own[0], **numbers))
+    return measures_table(pooled)
 
 
 def _survival(tables: Sequence[pl.DataFrame], effects: Sequence[Effect]) -> pl.DataFrame:

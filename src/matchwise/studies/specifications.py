@@ -26,6 +26,7 @@ from matchwise.io.frames import Frame, to_polars
 from matchwise.io.reading import Decision
 
 _REDUCTIONS = {"kw": "Reduction, kW a home", "percent": "Reduction, %"}
+_IMPACT_ENDINGS = ("", "_std_error", "_low", "_high", "_p_value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,8 +180,8 @@ def _of_event_study(study: EventStudy) -> Specification:
     column = _of_effects(study, [study.overall])
     horizons = []
     for row in to_polars(study.table).to_dicts():
-        numbers = [row[name] for name in ("estimate", "std_error", "lower", "upper")]
-        entry = _from_interval(study.overall.outcome, column.level, *numbers)
+        numbers = [row[name] for name in ("estimate", "std_error", "lower", "upper", "p_value")]
+        entry = _entry_of(study.overall.outcome, *numbers)
         entry = replace(entry, part=f"Horizon {row['horizon']}", horizon=row["horizon"])
         horizons.append(replace(entry, effect=study.overall, is_base=row["role"] == "base"))
     return replace(column, entries=[*column.entries, *horizons], pretrend_p=study.pretrend_p)
@@ -195,7 +196,9 @@ def _of_savings(result: Savings) -> Specification:
             f"{name}, %": (fuel.percent, fuel.percent_std_error, *percent_interval),
         }
         for outcome, numbers in figures.items():
-            entry = _from_interval(outcome, fuel.level, *numbers)
+            # The percentage's denominator is taken as known, so one test serves both.
+            p_value = None if numbers[0] is None else fuel.p_value
+            entry = _entry_of(outcome, *numbers, p_value)
             yield replace(entry, treated=fuel.participants, controls=fuel.controls)
 
     is_matched = result.design == "opt-in"
@@ -233,14 +236,14 @@ def _of_impacts(
         parts = {row["type"]: row for row in to_polars(result.by_type).to_dicts()}
     entries = []
     for name, outcome in _REDUCTIONS.items():
-        numbers = [getattr(result, name + ending) for ending in ("", "_std_error")]
-        whole = _from_interval(
-            outcome, result.level, *numbers, *getattr(result, f"{name}_interval")
+        estimate, std_error, interval, p_value = (
+            getattr(result, name + ending) for ending in ("", "_std_error", "_interval", "_p_value")
         )
+        whole = _entry_of(outcome, estimate, std_error, *interval, p_value)
         entries.append(replace(whole, treated=treated, controls=controls))
         for part, row in parts.items():
-            numbers = [row[name + ending] for ending in ("", "_std_error", "_low", "_high")]
-            entries.append(replace(_from_interval(outcome, result.level, *numbers), part=part))
+            numbers = [row[name + ending] for ending in _IMPACT_ENDINGS]
+            entries.append(replace(_entry_of(outcome, *numbers), part=part))
     is_matched = result.settings["design"] == "opt-in"
     description = str(result.settings["method"]) if is_matched else "randomised"
     if result.settings.get("model"):
@@ -258,18 +261,9 @@ def _of_impacts(
     )
 
 
-def _from_interval(outcome: str, level: float, *numbers: float | None) -> Entry:
-    """From an estimate, its standard error and its interval, with the p-value that they imply."""
-    from scipy.special import ndtri, stdtr, stdtridf
-
-    estimate, std_error, lower, upper = np.array(numbers, float).tolist()
-    p_value = math.nan
-    if std_error > 0:
-        # The interval's width tells the degrees of freedom, so that stars agree with it.
-        critical = (upper - lower) / (2 * std_error)
-        tail = (1 + level) / 2
-        freedom = math.inf if critical < 1.0001 * ndtri(tail) else stdtridf(tail, critical)
-        p_value = float(2 * stdtr(freedom, -abs(estimate) / std_error))
+def _entry_of(outcome: str, *numbers: float | None) -> Entry:
+    """From an estimate, its standard error, its interval's ends and its p-value."""
+    estimate, std_error, lower, upper, p_value = np.array(numbers, float).tolist()
     return Entry(
         outcome=outcome,
         estimate=estimate,

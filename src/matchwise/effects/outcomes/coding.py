@@ -33,7 +33,8 @@ _NAMES_CENSORING = re.compile(r"cnsr|cens(or(ed|ing)?)?|alive|living|surviv(ed|o
 # A code this high, with none just below it, is more likely "unknown" than one more kind of event.
 _LEAST_FILL_CODE = 7
 _FILL_CODE = re.compile(r"-[1789]|-?(9+[678]?|8+|7+)")
-_FEWEST_ROWS_TO_TELL = 30
+# Two values, a few codes for "unknown", and both kinds of blank.
+_FEW_VALUES = 7
 _MOST_LEVELS = 50
 
 
@@ -53,6 +54,14 @@ def event_levels(series: pl.Series, role: str) -> Levels:
             "different values. Name another column."
         )
     return Levels.of(series, role)
+
+
+def few_levels(series: pl.Series, role: str) -> Levels | None:
+    """The column's levels, if they are few enough to be those of a flag."""
+    # A look at the first few values settles most columns.
+    if all(part.n_unique() <= _FEW_VALUES for part in (series.head(64), series)):
+        return Levels.of(series, role)
+    return None
 
 
 def evident_event(levels: Levels) -> int | None:
@@ -75,8 +84,7 @@ def refuse_flag_with_unknowns(levels: Levels) -> None:
     """Beside just 0 and 1, or 1 and 2, a code such as 9 is no amount."""
     every_level = range(len(levels.labels))
     ordinary = [level for level in every_level if not _FILL_CODE.fullmatch(levels.labels[level])]
-    is_flag = levels.names(ordinary) in (["0", "1"], ["1", "2"])
-    if is_flag and len(levels.positions) >= _FEWEST_ROWS_TO_TELL:
+    if levels.names(ordinary) in (["0", "1"], ["1", "2"]):
         _refuse_unknown(levels, levels.others(ordinary), "If it is an amount, rescale the column.")
 
 

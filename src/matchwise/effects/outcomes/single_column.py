@@ -15,6 +15,7 @@ from matchwise.effects.outcomes.coding import (
     binary_coding,
     event_levels,
     evident_event,
+    few_levels,
     refuse_flag_with_unknowns,
 )
 from matchwise.effects.outcomes.columns import OutcomeReader
@@ -33,9 +34,6 @@ from matchwise.errors import MatchwiseError
 from matchwise.io.frames import listing
 from matchwise.stats.conditional_odds import ConditionalOdds
 from matchwise.stats.exact_counts import EventCount
-
-# Two values, a few codes for "unknown", and both kinds of blank.
-_FEW_VALUES = 7
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -109,11 +107,10 @@ def read_column(reader: OutcomeReader, name: str | int, event: object = None) ->
     """The column as an event, if ``event`` names one or its two values do; else as an amount."""
     series = reader.series(name)
     if event is not None:
-        levels = event_levels(series, reader.role)
-        return _binary(reader, binary_coding(levels, levels.chosen(event, "event")))
-    # A look at the first few values settles most columns.
-    if all(part.n_unique() <= _FEW_VALUES for part in (series.head(64), series)):
-        levels = Levels.of(series, reader.role)
+        named = event_levels(series, reader.role)
+        return _binary(reader, binary_coding(named, named.chosen(event, "event")))
+    levels = few_levels(series, reader.role)
+    if levels is not None:
         if len(levels.labels) == 2:
             return _two_valued(reader, series, levels)
         refuse_flag_with_unknowns(levels)

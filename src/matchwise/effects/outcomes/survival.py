@@ -1,7 +1,7 @@
 """Declaring a time to an event, and reading its columns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from matchwise.effects.outcomes.columns import OutcomeReader
 from matchwise.effects.outcomes.follow_up import FollowUp
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
+from matchwise.io.frames import listing
 from matchwise.io.parsing import as_datetimes, holds_dates
 from matchwise.options import require_number
 from matchwise.stats.survival.life_table import CENSORED, COMPETING, Exits
@@ -80,13 +81,9 @@ class Survival:
 
 def read_survival(reader: OutcomeReader, survival: Survival, *, is_corrected: bool) -> FollowUp:
     levels = event_levels(reader.series(survival.status), "status")
-    rival_column = _rival_column(reader, levels, survival.competing)
-    competing = survival.competing if rival_column is None else None
-    coding = status_coding(levels, survival.event, survival.censored, competing)
     time = _time(reader, survival)
+    coding = read_status(survival, levels, reader.design.sample.reader().has, reader.series)
     _require_times_for_both(levels.column, time, coding.status)
-    if rival_column is not None:
-        coding = _with_rivals(reader, coding, rival_column)
     known = reader.known(time + coding.status)
     time = np.where(known, time, 0)
     status = np.where(known, coding.status, CENSORED).astype(np.int64)
@@ -105,6 +102,21 @@ def read_survival(reader: OutcomeReader, survival: Survival, *, is_corrected: bo
         clock=reader.names[1] if survival.start is None else _clock(reader, survival.start),
         pools_censoring=not is_corrected and bool(default_correction(reader.design, None)),
     )
+
+
+def read_status(
+    survival: Survival,
+    levels: Levels,
+    has_column: Callable[[str], bool],
+    series_of: Callable[[str], pl.Series],
+) -> Coding:
+    """How each row's follow-up ended, from the status's ``levels`` and any competing column."""
+    competing = survival.competing
+    # A word names a column only if it is no status.
+    if isinstance(competing, str) and levels.find(competing) is None and has_column(competing):
+        coding = status_coding(levels, survival.event, survival.censored, None)
+        return _with_competing_column(coding, event_levels(series_of(competing), "competing event"))
+    return status_coding(levels, survival.event, survival.censored, competing)
 
 
 def _time(reader: OutcomeReader, survival: Survival) -> Floats:
@@ -154,21 +166,25 @@ def _require_times_for_both(name: str, time: Floats, status: Floats) -> None:
         )
 
 
-def _rival_column(reader: OutcomeReader, levels: Levels, competing: object) -> str | None:
-    """``competing`` names a column only if it is no status."""
-    is_word = isinstance(competing, str) and levels.find(competing) is None
-    return str(competing) if is_word and reader.design.sample.reader().has(str(competing)) else None
-
-
-def _with_rivals(reader: OutcomeReader, coding: Coding, name: str) -> Coding:
-    """Those without the event who have the one in column ``name`` left by that, uncensored."""
-    levels = event_levels(reader.series(name), "competing event")
-    happened = status_coding(levels, 1, None, None).status
-    rival_status = np.where(happened > CENSORED, COMPETING, happened)
+def _with_competing_column(coding: Coding, levels: Levels) -> Coding:
+    """Those without the event who have the one in ``levels`` left by that, uncensored."""
+    try:
+        rival = status_coding(levels, 1, None, None)
+    except MatchwiseError:
+        raise MatchwiseError(
+            f"The competing event {levels.column!r} has the values {listing(levels.labels, 20)}, "
+            "which do not say plainly who had it. Recode it as 1 for those who did and 0 for the "
+            "rest, with blanks where it is unknown."
+        ) from None
+    happened = rival.status > CENSORED
+    rival_status = np.where(happened, COMPETING, rival.status)
     status = np.where(coding.status == CENSORED, rival_status, coding.status)
+    values = levels.names(np.unique(levels.positions[happened]).astype(int).tolist())
     message = (
-        f"For units without the event, {levels.column!r} says whether a competing event ended "
-        "their follow-up, at their time."
+        f"For units without the event, {listing(values) or 'no value'} in {levels.column!r} says "
+        "that a competing event ended their follow-up, at their time."
     )
-    finding = Finding("competing_column", message, {"column": levels.column}, "note")
-    return Coding(status, coding.event, (*coding.findings, finding))
+    data = {"column": levels.column, "values": values}
+    doubts = [finding for finding in rival.findings if finding.severity == "warning"]
+    findings = (*coding.findings, Finding("competing_column", message, data, "note"), *doubts)
+    return Coding(status, coding.event, findings)

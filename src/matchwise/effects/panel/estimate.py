@@ -18,6 +18,7 @@ from matchwise.diagnostics.panel_balance import panel_balance
 from matchwise.effects.corrections.correction import BiasCorrection, CorrectionKind, kind_of
 from matchwise.effects.defaults import is_exact
 from matchwise.effects.effect import Effect
+from matchwise.effects.outcomes.coding import few_levels, refuse_flag_with_unknowns
 from matchwise.effects.panel.cautions import outcome_gaps, study_findings
 from matchwise.effects.panel.horizons import HorizonEffects, MeanEffect
 from matchwise.effects.panel.joint import all_zero_p, band_margins
@@ -68,6 +69,9 @@ def estimate_panel(
     bands = np.array([margins.get(horizon, np.nan) for horizon in found])
     table["band_lower"] = table["estimate"] - bands
     table["band_upper"] = table["estimate"] + bands
+    table["p_value"] = [
+        tested[horizon].p_value if horizon in tested else np.nan for horizon in found
+    ]
     table["cohorts"] = [len(mean.cohorts) for mean in found.values()]
     table["role"] = [effects.role(horizon) for horizon in found]
     cohorts = effects.by_cohort()
@@ -110,6 +114,9 @@ def _read_outcome(design: PanelDesign, outcome: object) -> tuple[str, Floats, li
     if name in table.treatment_sources:
         raise MatchwiseError(f"The outcome {name!r} decides the treatment. Name another column.")
     series = table.reader.series(name)
+    levels = few_levels(series, "outcome")
+    if levels is not None:
+        refuse_flag_with_unknowns(levels)
     numbers = as_numbers(series)
     by_row = to_variable(numbers).values
     if np.isinf(by_row).any():

@@ -25,6 +25,7 @@ class EventStudy(Displayable):
     table
         A row for each ``horizon``, where 0 is the first treated period. ``lower`` and ``upper``
         are its own interval; ``band_lower`` and ``band_upper`` hold for all horizons at once.
+        ``p_value`` is its own test, and is blank where the horizon was matched on or is the base.
         ``treated``, ``controls`` and ``cohorts`` count those behind it. Its ``role`` is
         ``"effect"``, ``"pre-trend"``, ``"anticipation"``, ``"matched on"`` or ``"base"``.
     overall

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from matchwise.design.estimand import attained
 from matchwise.design.panel.design import PanelDesign
 from matchwise.design.panel.stacked import stacked_design
 from matchwise.effects.effect import Effect
-from matchwise.effects.outcomes.coding import event_levels, status_coding
+from matchwise.effects.outcomes.coding import event_levels
 from matchwise.effects.outcomes.reading import event_of, with_event
-from matchwise.effects.outcomes.survival import Survival
+from matchwise.effects.outcomes.survival import Survival, read_status
 from matchwise.errors import MatchwiseError
 from matchwise.findings import FOR_IMBALANCE, FOR_OVERLAP, Finding
 from matchwise.io.parsing import as_numbers
+from matchwise.io.reading import findings_of
 from matchwise.merging import said_once
 from matchwise.stats.survival.life_table import CENSORED, COMPETING, EVENT
 
@@ -33,17 +35,12 @@ def estimate_risk_sets(
     if not is_name(survival.time):
         raise MatchwiseError("On a panel, the time of a Survival is one column.")
     time_name = design.column_name(str(survival.time), "time")
-    status_name = design.column_name(survival.status, "status")
-    if status_name in (*table.treatment_sources, *table.covariates.sources):
-        raise MatchwiseError(
-            f"The status {status_name!r} is among the columns that were matched on. Match again "
-            "without it."
-        )
-    levels = event_levels(table.reader.series(status_name), "status")
+    levels = event_levels(_status_column(design, survival.status), "status")
+    status_name = levels.column
     event = event_of(survival, options.pop("event", None))
     if event is not None:
         survival = with_event(survival, event)
-    coding = status_coding(levels, survival.event, survival.censored, survival.competing)
+    coding = read_status(survival, levels, table.reader.has, partial(_status_column, design))
 
     layout = table.layout
     if layout.times is None:
@@ -84,16 +81,29 @@ def estimate_risk_sets(
     at_start = members.treated & (time == 0) & (coding.status[rows[members.units]] == EVENT)
     # The ordinary estimate saw our codes for the status, and not the user's.
     of_effect = [finding for finding in effect.findings if finding.code != "event_coding"]
-    findings = (*coding.findings, *of_effect, *_same_day_events(int(at_start.sum())))
+    cleaning = [each for each in table.reader.decisions if each not in design.reading]
+    of_reading = findings_of(cleaning, [time_name, status_name, str(survival.competing)])
+    findings = (*of_reading, *coding.findings, *of_effect, *_same_day_events(int(at_start.sum())))
     return replace(
         effect,
         event=coding.event,
         estimand=attained("ATT", effect.units, design.targets_total),
         units_total=design.targets_total,
         design=design,
-        reading=design.reading,
+        reading=(*design.reading, *cleaning),
         findings=(*_with_panel_remedies(findings), _how_counted(censored)),
     )
+
+
+def _status_column(design: PanelDesign, name: str) -> pl.Series:
+    table = design.table
+    name = design.column_name(name, "status")
+    if name in (*table.treatment_sources, *table.covariates.sources):
+        raise MatchwiseError(
+            f"The status {name!r} is among the columns that were matched on. Match again "
+            "without it."
+        )
+    return table.reader.series(name)
 
 
 def _with_panel_remedies(findings: Sequence[Finding]) -> list[Finding]:

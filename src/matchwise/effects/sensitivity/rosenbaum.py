@@ -72,7 +72,7 @@ class Rosenbaum(SensitivityAnalysis):
         if permutation.is_paired and len(np.unique(permutation.values)) == 2:
             test = McNemar(permutation.pair_differences, level)
             description = "clustered on pairs, with Rosenbaum's bounds on McNemar's exact test"
-            inferred = replace(inferred, description=description)
+            inferred = replace(inferred, description=description, is_exact=True)
         elif permutation.ranked:
             inferred = replace(
                 inferred,

@@ -66,12 +66,15 @@ class LoadImpacts(Displayable):
     percent: float
     percent_std_error: float
     percent_interval: tuple[float, float]
+    percent_p_value: float
     kw: float
     kw_std_error: float
     kw_interval: tuple[float, float]
+    kw_p_value: float
     kwh: float
     kwh_std_error: float
     kwh_interval: tuple[float, float]
+    kwh_p_value: float
     reference_kw: float
     observed_kw: float
     participants: int

@@ -352,4 +352,5 @@ def _headline(overall: pl.DataFrame) -> dict[str, Any]:
         figures[name] = row[name]
         figures[f"{name}_std_error"] = row[f"{name}_std_error"]
         figures[f"{name}_interval"] = (row[f"{name}_low"], row[f"{name}_high"])
+        figures[f"{name}_p_value"] = row[f"{name}_p_value"]
     return figures

@@ -59,9 +59,11 @@ class Impacts:
     percent: float
     percent_std_error: float
     percent_interval: tuple[float, float]
+    percent_p_value: float
     kw: float
     kw_std_error: float
     kw_interval: tuple[float, float]
+    kw_p_value: float
     reference_kw: float
     observed_kw: float
     mw: float

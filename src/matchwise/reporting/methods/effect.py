@@ -7,6 +7,7 @@ from matchwise.citations import cite
 from matchwise.design.panel.design import PanelDesign
 from matchwise.diagnostics.balance.verdict import BALANCED
 from matchwise.effects.effect import Effect, Effects
+from matchwise.effects.inference import SensitivityAnalysis
 from matchwise.effects.outcomes.missing import OUTCOMES_DROPPED, OUTCOMES_WEIGHTED
 from matchwise.reporting import effect_words as words
 from matchwise.reporting.labels import mention
@@ -103,7 +104,7 @@ def _outcome(effect: Effect) -> Iterator[str]:
                     f"That left {effect.units:,} of the {effect.units_total:,} units that the "
                     "estimand is about."
                 )
-        elif finding.code == "event_coding":
+        elif finding.code in ("event_coding", "competing_column"):
             yield finding.message
         elif finding.code == "few_events":
             yield (
@@ -165,7 +166,9 @@ def _variance(effect: Effect) -> Iterator[str]:
     for name, value in changed_options(effect.options.get("inference")).items():
         if name in _INFERENCE_OPTIONS:
             yield _INFERENCE_OPTIONS[name].format(written(value))
-    if effect.outcome_kind != "amount" and not effect.options.get("exact_tests", True):
+    has_bounds = isinstance(effect.options.get("inference"), SensitivityAnalysis)
+    is_widened = effect.options.get("exact_tests", True)
+    if effect.outcome_kind != "amount" and not is_widened and not has_bounds:
         yield "Exact tests were not used, however few the events."
 
 

@@ -22,6 +22,9 @@ _HEADINGS = {
     "p_value": "p",
     "p_holm": "Holm p",
     "ks_p_value": "KS p",
+    "kw_p_value": "kW p",
+    "kwh_p_value": "kWh p",
+    "percent_p_value": "Percent p",
     "std_error": "Std. error",
     "low": "Lower",
     "high": "Upper",
@@ -213,7 +216,7 @@ def _format(column: pl.Series, has_mixed_units: bool) -> str | Callable[[Any], s
         return "d" if name in _WITHOUT_SEPARATORS else None
     if not column.dtype.is_float():
         return None
-    if name in ("p_value", "p_holm", "ks_p_value"):
+    if name.endswith("p_value") or name == "p_holm":
         return p_value
     if name.startswith("realisation_"):
         return ".0%"

@@ -108,6 +108,7 @@ def with_uncertainty(name: str, estimate: Estimate, level: float) -> dict[str, F
         f"{name}_std_error": estimate.std_error,
         f"{name}_low": low,
         f"{name}_high": high,
+        f"{name}_p_value": np.where(estimate.std_error > 0, estimate.p_value, np.nan),
     }
 
 
