@@ -1,7 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its reference is complete."""
 
 import contextlib
-import doctest
 import io
 import itertools
 import re
@@ -13,12 +12,12 @@ import pytest
 
 import matchwise
 from matchwise.cli import main
+from scripts.manual.examples import FENCE, run_page
 from scripts.manual.pages import site_pages
 from scripts.manual.public_names import INTERNAL, public_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -29,32 +28,18 @@ def commands(block):
             yield list(itertools.takewhile(lambda word: word not in (">", "|"), words))
 
 
-def check_output(shown, printed):
-    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    is_current = doctest.OutputChecker().check_output(shown, printed, flags)
-    assert is_current, f"The page shows:\n{shown}\nIts example prints:\n{printed}"
+def in_this_process(block):
+    """Run a block's matchwise commands, and return what the last one printed."""
+    printed = ""
+    for arguments in commands(block):
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            assert main(arguments) == 0, shlex.join(arguments)
+        printed = output.getvalue()
+    return printed
 
 
 def run_examples(page):
-    """Run a page's Python and its matchwise commands, in order, in the current folder.
-
-    An ``output`` block must be what the example before it prints, with ``...`` for any cut.
-    """
-    text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
-    for found in FENCE.finditer(text):
-        language, block = found.groups()
-        if language == "python":
-            # Blank lines make a traceback name the page's own line.
-            padding = "\n" * text.count("\n", 0, found.start(2))
-            with contextlib.redirect_stdout(io.StringIO()) as printed:
-                exec(compile(padding + block, str(page), "exec"), namespace)
-        elif language == "output":
-            check_output(block, printed.getvalue())
-        elif language == "sh":
-            for arguments in commands(block):
-                with contextlib.redirect_stdout(io.StringIO()) as printed:
-                    assert main(arguments) == 0, shlex.join(arguments)
-    return namespace
+    return run_page(page, in_this_process)
 
 
 @each_page
