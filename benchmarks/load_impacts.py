@@ -20,9 +20,9 @@ def files(meters, split):
     return events.files(meters, split)
 
 
-def study(intervals):
+def study(intervals, **options):
     homes = intervals.with_name("participants.parquet")
-    return mw.energy.load_impacts(intervals, homes, enrolled="2024-08-01", **OPTIONS)
+    return mw.energy.load_impacts(intervals, homes, enrolled="2024-08-01", **OPTIONS, **options)
 
 
 CASES = [

@@ -50,7 +50,8 @@ def test_folders_patterns_and_lists_give_each_file_once_in_order(tmp_path):
         with listening(lambda _, share: shares.append(share)):
             rows = pl.concat(pieces(source)).rows()
         assert rows == [("00001", 1, "2024-07-01"), ("00002", 2, "2024-07-02")]
-    assert shares == [0.5, 1] * 3
+    # Each source is listed, and then read.
+    assert shares == [0.5, 1] * 2 * 3
 
 
 def test_options_reach_typed_sources(tmp_path):
@@ -104,3 +105,19 @@ def test_hives_folder_for_no_value_gives_nulls(tmp_path):
     for key in ("7", "__HIVE_DEFAULT_PARTITION__"):
         TABLE[0].write_parquet(tmp_path / f"zone={key}" / "x.parquet", mkdir=True)
     assert pl.concat(pieces(tmp_path))["zone"].to_list() == ["7", None]
+
+
+@pytest.mark.parametrize("file_count", [2, partitions.MANY_FILES])
+def test_a_file_that_changes_or_goes_after_it_was_listed_is_refused(
+    tmp_path, monkeypatch, file_count
+):
+    monkeypatch.setattr(partitions, "KEPT_CELLS", 0)
+    for number in range(file_count):
+        (tmp_path / f"{number}.csv").write_text("id,kwh\na,1\n")
+    parts = partitions.with_small_files_joined(partitions.split(tmp_path))
+    (tmp_path / "1.csv").write_text("id,kwh\na,1\nb,2\n")
+    with pytest.raises(mw.MatchwiseError, match=r"1\.csv' has 15 bytes, but had 11"):
+        list(partitions.each(repr, parts))
+    (tmp_path / "1.csv").unlink()
+    with pytest.raises(mw.MatchwiseError, match=r"1\.csv' cannot be opened.*at the same paths"):
+        list(partitions.each(repr, parts))

@@ -1,9 +1,11 @@
 """Clusters that go wrong. Each is started here, on the loopback interface."""
 
+import asyncio
 import os
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -75,3 +77,58 @@ def test_a_tasks_own_error_and_a_closed_client_are_told_apart():
             next(in_order(int, ["x"], client))
         with pytest.raises(mw.MatchwiseError, match="connect again"):
             next(in_order(abs, [1], client))
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    for name, seconds in {
+        "_SECONDS_BETWEEN_CHECKS": 0.05,
+        "_SECONDS_BEFORE_CALLING_WORKERS": 0.05,
+        "_SECONDS_FOR_THE_SCHEDULER": 3,
+        "_SECONDS_FOR_A_WORKER": 2,
+    }.items():
+        monkeypatch.setattr(f"matchwise.runtime.cluster.{name}", seconds)
+
+
+async def never_answer(**_):
+    await asyncio.Event().wait()
+
+
+def test_a_slow_task_on_a_sound_cluster_is_waited_for(impatient):
+    with local_cluster(workers=1) as cluster:
+        assert list(in_order(time.sleep, [3.5], cluster.scheduler_address)) == [None]
+
+
+def test_losing_every_worker_is_explained(impatient):
+    with local_cluster(workers=1) as cluster:
+        results = in_order(abs, range(1000), cluster.scheduler_address)
+        assert next(results) == 0
+        cluster.sync(cluster.workers[0].close)
+        with pytest.raises(mw.MatchwiseError, match="no workers for 2 seconds"):
+            list(results)
+
+
+def test_a_worker_that_joins_in_time_finishes_the_work(impatient):
+    with local_cluster(workers=1) as cluster:
+        results = in_order(abs, range(20), cluster.scheduler_address)
+        assert next(results) == 0
+        cluster.sync(cluster.workers[0].close)
+        cluster.scale(2)
+        assert list(results) == list(range(1, 20))
+
+
+def test_a_worker_that_is_listed_but_silent_is_named(impatient):
+    with local_cluster(workers=1) as cluster:
+        worker = cluster.workers[0]
+        worker.handlers.update(identity=never_answer, get_data=never_answer)
+        with pytest.raises(mw.MatchwiseError, match=f"{worker.address}' has not answered"):
+            next(in_order(abs, [1], cluster.scheduler_address))
+
+
+def test_a_scheduler_that_stays_connected_but_silent_is_explained(impatient):
+    with local_cluster(workers=1) as cluster:
+        results = in_order(abs, range(1000), cluster.scheduler_address)
+        assert next(results) == 0
+        cluster.scheduler.handlers.update(gather=never_answer, ncores_running=never_answer)
+        with pytest.raises(mw.MatchwiseError, match="scheduler was lost"):
+            list(results)

@@ -5,6 +5,7 @@ once for a small file is settled at the start of a large one, and holds for ever
 """
 
 import gzip
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,9 +23,10 @@ from matchwise.io.files.header import find_header
 from matchwise.io.files.storage import UNPACKING_ERRORS
 from matchwise.io.options import ReadOptions
 from matchwise.io.reader import load_text
-from matchwise.io.reading import Decision, decisions_of, file_read
+from matchwise.io.reading import Decision, decisions_of, file_read, shown_name
 from matchwise.io.recorded import with_decisions
 from matchwise.io.spellings.conventions import convention_decision
+from matchwise.runtime.progress import tracker
 
 BLOCK_BYTES = 64_000_000
 # As much as the reader judges the encoding of a whole file by.
@@ -267,6 +269,7 @@ def _as_shown_elsewhere(decision: Decision) -> Decision:
 
 def _blocks(path: Path, head: bytes) -> Iterator[Block]:
     lines_before = head.count(b"\n")
+    advance = tracker(f"Reading {shown_name(path)}")
     try:
         with _opened(path) as stream:
             stream.seek(len(head))
@@ -278,6 +281,8 @@ def _blocks(path: Path, head: bytes) -> Iterator[Block]:
                     yield Block(content + following, lines_before, is_last=True)
                     return
                 yield Block(content, lines_before, is_last=False)
+                # The place in the file as it is stored, since its unpacked size is not known.
+                advance(os.lseek(stream.fileno(), 0, os.SEEK_CUR) / path.stat().st_size)
                 lines_before += content.count(b"\n")
                 content = following
     except UNPACKING_ERRORS as error:

@@ -1,6 +1,7 @@
 """Cut files and frames into partitions of bounded size, and work through their rows."""
 
 import os
+import platform
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -64,11 +65,13 @@ class FilePartition:
     """A file, or a ``part`` of one: some lines of text, or a range of a Parquet file's rows.
 
     ``decisions`` were made before it is read, such as which files to leave out of its folder.
+    ``file_bytes`` is the size that the file had then.
     """
 
     file: FoundFile
     options: ReadOptions
     text: tuple[str, ...]
+    file_bytes: int
     part: TextPart | range | None = None
     decisions: tuple[Decision, ...] = ()
     prepare: Prepare | None = None
@@ -78,8 +81,24 @@ class FilePartition:
         return self.file.path
 
     def batches(self) -> Iterator[Batch]:
+        self.require_same_file()
         for rows, decisions in self._stored_batches():
             yield _prepared(self.with_folder_keys(rows), decisions, self.prepare)
+
+    def require_same_file(self) -> None:
+        """A worker may lack the file, or have another copy of it; or it may still be growing."""
+        try:
+            size = self.path.stat().st_size
+        except OSError as error:
+            problem = f"cannot be opened ({error.strerror})"
+        else:
+            if size == self.file_bytes:
+                return
+            problem = f"has {size:,} bytes, but had {self.file_bytes:,} when the study began"
+        raise MatchwiseError(
+            f"On the machine {platform.node()!r}, {str(self.path)!r} {problem}. The files must not "
+            "change during a study, and every worker of a cluster must see them at the same paths."
+        )
 
     @property
     def folder_keys(self) -> dict[str, str | None]:
@@ -122,6 +141,8 @@ class FileGroup:
 
     def read(self) -> list[MemoryPartition]:
         """A partition for each set of columns and types among the files."""
+        for file in self.files:
+            file.require_same_file()
         first = self.files[0]
         tables = read_together([file.path for file in self.files], first.options, first.text)
         return [self._with_keys(shared) for shared in tables]
@@ -169,7 +190,7 @@ def with_small_files_joined(partitions: Sequence[Partition]) -> list[Partition]:
     bytes_so_far = 0
     for file in files:
         groups.setdefault(int(bytes_so_far // _GROUP_BYTES), []).append(file)
-        bytes_so_far += file.path.stat().st_size
+        bytes_so_far += file.file_bytes
 
     advance = tracker("Opening files")
     joined: list[Partition] = []
@@ -187,7 +208,7 @@ def with_small_files_joined(partitions: Sequence[Partition]) -> list[Partition]:
 
 def _is_small(file: FilePartition) -> bool:
     is_packed = isinstance(file.part, range) or is_gzip(file.path)
-    return file.path.stat().st_size < (_SMALL_PACKED_BYTES if is_packed else _SMALL_FILE_BYTES)
+    return file.file_bytes < (_SMALL_PACKED_BYTES if is_packed else _SMALL_FILE_BYTES)
 
 
 def _prepared(
@@ -360,11 +381,12 @@ def _split_files(
     listings = [find_files(source) for source in sources]
     files = {os.path.realpath(file.path): file for found in listings for file in found.files}
     left_out = tuple(decision for found in listings for decision in found.decisions)
-    first, *others = [
-        partition
-        for file in files.values()
-        for partition in _split_file(FilePartition(file, options, text))
-    ]
+    advance = tracker("Listing files")
+    partitions = []
+    for done, file in enumerate(files.values(), start=1):
+        partitions.extend(_split_file(file, options, text))
+        advance(done / len(files))
+    first, *others = partitions
     if not others and first.part is None:
         # A lone file is parsed once and kept, not again for each pass.
         rows, decisions = next(first.batches())
@@ -372,20 +394,23 @@ def _split_files(
     return [replace(first, decisions=left_out + first.decisions), *others]
 
 
-def _split_file(whole: FilePartition) -> list[FilePartition]:
-    path = whole.path
+def _split_file(
+    file: FoundFile, options: ReadOptions, text: tuple[str, ...]
+) -> list[FilePartition]:
+    path = file.path
     try:
         size = path.stat().st_size
         kind = peek_format(path)
     except (MatchwiseError, OSError):
         load(path)  # The reader's refusal names the file, and gives the cause.
         raise
+    whole = FilePartition(file, options, text, size)
     if kind == "parquet":
         return _split_parquet(whole)
     if is_gzip(path):
         size *= _USUAL_GZIP_RATIO
     if size > WHOLE_FILE_BYTES and (kind == "text" or is_gzip(path)):
-        parts = split_text(path, whole.options, whole.text)
+        parts = split_text(path, options, text)
         return [replace(whole, part=part) for part in parts] or [whole]
     return [whole]
 

@@ -1,8 +1,14 @@
-"""Hand tasks to a Dask cluster whose workers run the same matchwise."""
+"""Hand tasks to a Dask cluster whose workers run the same matchwise.
 
+Dask redoes the work of a worker that dies or loses its link. But it waits for ever when no worker
+is left, when its scheduler freezes, or when a worker that it lists cannot be reached. So while a
+result is awaited, the cluster is watched. The coroutines here run in the client's event loop.
+"""
+
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +21,16 @@ Client = Any
 RELEASE = f"matchwise {__version__} (source {source.CHECKSUM})"
 
 _SECONDS_TO_CONNECT = 10
+_SECONDS_TO_CLOSE = 0.5
+_SECONDS_BETWEEN_CHECKS = 1.0
+_SECONDS_FOR_THE_SCHEDULER = 30
+# To join, or to answer. Dask itself drops a worker whose link has been dead for 30 seconds.
 _SECONDS_FOR_A_WORKER = 60
+_SECONDS_BEFORE_CALLING_WORKERS = 10
 _SCHEDULER_LOST = (
-    "The connection to the Dask scheduler was lost, or the work was cancelled there. Check that "
-    "the scheduler is running, connect again and rerun, or leave out client= to work on this "
-    "machine."
+    "The connection to the Dask scheduler was lost, or the work was cancelled there. Check the "
+    "network and that the scheduler is running, connect again and rerun, or leave out client= to "
+    "work on this machine."
 )
 
 
@@ -27,8 +38,13 @@ _SCHEDULER_LOST = (
 def connected(client: Client) -> Iterator[Client]:
     """Turn a scheduler's address into a client for the block. A client or None passes through."""
     if isinstance(client, str):
-        with _connect(client) as opened:
+        opened = _connect(client)
+        try:
             yield opened
+        finally:
+            # A scheduler that is gone must not delay or hide the error that ended the work.
+            with suppress(OSError):
+                opened.close(timeout=_SECONDS_TO_CLOSE)
     elif client is None or hasattr(client, "nthreads"):
         yield client
     else:
@@ -46,12 +62,7 @@ def workers(
     with connected(client) as client, _failures_explained(client):
         import cloudpickle
 
-        try:
-            client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
-        except TimeoutError:
-            raise MatchwiseError(
-                "The cluster has no workers. Start some with 'dask worker'."
-            ) from None
+        threads = sum(client.sync(_running_workers, client).values())
         # The work is sent once, as a task's result. Unlike scattered data, that is rebuilt when
         # the worker that held it dies.
         pickled_work = client.submit(bytes, cloudpickle.dumps(work), pure=False)
@@ -63,7 +74,6 @@ def workers(
                 client.submit(run, pickled_work, cloudpickle.dumps(task), pure=False)
             )
 
-        threads = sum(client.nthreads().values())
         yield submit, 2 * threads + 1
 
 
@@ -109,7 +119,7 @@ class _RemoteTask:
     future: Any
 
     def result(self) -> Any:
-        release, result = self.future.result()
+        release, result = self.future.client.sync(_result_or_failure, self.future)
         if release != RELEASE:
             raise MatchwiseError(
                 f"A worker of the cluster has {release}, but this program has {RELEASE}, "
@@ -121,6 +131,86 @@ class _RemoteTask:
     def cancel(self) -> None:
         # Unlike Dask's own cancel, this does not wait for a scheduler that may be gone.
         self.future.release()
+
+
+async def _result_or_failure(future: Any) -> Any:
+    import asyncio
+
+    fetching = asyncio.ensure_future(future)
+    checks = [
+        asyncio.ensure_future(_watch_scheduler(future.client)),
+        asyncio.ensure_future(_watch_workers(future.client)),
+    ]
+    try:
+        done, _ = await asyncio.wait([fetching, *checks], return_when=asyncio.FIRST_COMPLETED)
+        # A check ends only by raising an error.
+        first = fetching if fetching in done else done.pop()
+        return first.result()
+    finally:
+        for task in (fetching, *checks):
+            if not task.cancel() and not task.cancelled():
+                task.exception()  # Otherwise asyncio logs an error that nobody looked at.
+
+
+async def _watch_scheduler(client: Client) -> None:
+    """Raise an error once the scheduler is silent, or has been left without workers."""
+    import asyncio
+
+    while True:
+        await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
+        await _running_workers(client)
+
+
+async def _watch_workers(client: Client) -> None:
+    """Raise an error once a worker that the scheduler still counts on does not answer it."""
+    import asyncio
+
+    while True:
+        await asyncio.sleep(_SECONDS_BEFORE_CALLING_WORKERS)
+        called = await _running_workers(client)
+        answered = await asyncio.gather(*(_answers(client, worker) for worker in called))
+        still_running = await _running_workers(client)
+        for worker, has_answered in zip(called, answered, strict=True):
+            if not has_answered and worker in still_running:
+                raise MatchwiseError(
+                    f"The Dask worker at {worker!r} has not answered the scheduler for "
+                    f"{_SECONDS_FOR_A_WORKER} seconds. Restart it or stop it, check that the "
+                    "scheduler and the other workers can reach its port, and rerun."
+                )
+
+
+async def _answers(client: Client, worker: str) -> bool:
+    import asyncio
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_SECONDS_FOR_A_WORKER):
+            call = {"op": "identity"}
+            while not await client.scheduler.broadcast(
+                msg=call, workers=[worker], on_error="ignore"
+            ):
+                await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
+            return True
+    return False
+
+
+async def _running_workers(client: Client) -> dict[str, int]:
+    """Wait for a worker that takes tasks, and return the threads of all that do, by address."""
+    import asyncio
+
+    deadline = time.monotonic() + _SECONDS_FOR_A_WORKER
+    while time.monotonic() < deadline:
+        try:
+            async with asyncio.timeout(_SECONDS_FOR_THE_SCHEDULER):
+                threads: dict[str, int] = await client.scheduler.ncores_running()
+        except OSError as error:
+            raise MatchwiseError(_SCHEDULER_LOST) from error
+        if threads:
+            return threads
+        await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
+    raise MatchwiseError(
+        f"The cluster has had no workers for {_SECONDS_FOR_A_WORKER} seconds, or only ones that "
+        "have paused for lack of memory. Start some with 'dask worker', and rerun."
+    )
 
 
 def _require_scheduler(client: Client) -> None:

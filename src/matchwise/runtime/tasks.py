@@ -1,12 +1,14 @@
 """Run a long series of tasks in bounded memory, in this process or on a cluster."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 from matchwise.runtime import cluster
+from matchwise.runtime.progress import listening
 from matchwise.runtime.threads import thread_count
 
 Task = TypeVar("Task")
@@ -22,7 +24,8 @@ def in_order(
     """Yield ``work(task)`` for each task in turn. Only a few results are ever waiting.
 
     With a ``client``, ``work`` must be picklable and pure: a cluster reruns what a lost worker
-    had done.
+    had done. In this process, a task whose result is no longer wanted, as after Ctrl-C, stops when
+    it next reports to a `tracker`.
     """
     workers: AbstractContextManager[tuple[Callable[[Task], Any], int]]
     workers = _local_workers(work) if client is None else cluster.workers(client, work)
@@ -46,5 +49,18 @@ def _local_workers(
 ) -> Generator[tuple[Callable[[Task], Any], int], None, None]:
     """Give the function that starts a task, and how many tasks to have under way."""
     threads = min(thread_count(), _MOST_THREADS)
+    has_ended = threading.Event()
+
+    def stop_if_ended(_task: str, _share_done: float) -> None:
+        if has_ended.is_set():
+            raise CancelledError
+
+    def run(task: Task) -> Any:
+        with listening(stop_if_ended):
+            return work(task)
+
     with ThreadPoolExecutor(threads) as pool:
-        yield (lambda task: pool.submit(work, task)), threads + 1
+        try:
+            yield (lambda task: pool.submit(run, task)), threads + 1
+        finally:
+            has_ended.set()

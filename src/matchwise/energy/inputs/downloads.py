@@ -83,7 +83,7 @@ def _month_columns(names: Sequence[str]) -> list[str]:
 def _with_ids(parts: Sequence[Partition], columns: Mapping[str, str]) -> list[FilePartition]:
     """If the files have no ids, give them those in their title rows, or else in their names."""
     files = [part for part in parts if isinstance(part, FilePartition)]
-    if len(files) < 2 or files[0].path.stat().st_size > _MOST_BYTES:
+    if len(files) < 2 or files[0].file_bytes > _MOST_BYTES:
         return []
     names = header(parts).names()
     named = bare_name(columns.get("id", "id"))
