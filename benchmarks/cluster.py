@@ -166,9 +166,11 @@ SCENARIOS = {
     "a worker's link cut for 40 s": Scenario(
         SAME, lambda cluster: cluster.cut("worker1", seconds=40)
     ),
-    "workers that cannot reach each other": Scenario(SAME, separates_workers=True),
+    "workers that cannot reach each other": Scenario(
+        "not answered the worker", separates_workers=True
+    ),
     "a worker frozen": Scenario(
-        "has not answered", lambda cluster: cluster.signal(signal.SIGSTOP, "worker1")
+        "not answered the scheduler", lambda cluster: cluster.signal(signal.SIGSTOP, "worker1")
     ),
     "a worker without the files": Scenario("must see them at the same paths", hides_files=True),
     "every worker killed": Scenario(

@@ -6,10 +6,11 @@ result is awaited, the cluster is watched. The coroutines here run in the client
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from matchwise import __version__
@@ -85,12 +86,15 @@ def _connect(address: str) -> Client:
             "Running on a cluster needs Dask. Install it with: pip install 'dask[distributed]'"
         ) from None
     try:
-        return distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise MatchwiseError(
             f"No Dask scheduler answered at {address!r} ({error}). Give the address that "
             "'dask scheduler' prints."
         ) from None
+    # A wrong address should fail soon, but a link that did work deserves more patience.
+    client.rpc.timeout = _SECONDS_FOR_THE_SCHEDULER
+    return client
 
 
 def _checked_runner(expected: str) -> Callable[[bytes, bytes], tuple[str, Any]]:
@@ -162,35 +166,48 @@ async def _watch_scheduler(client: Client) -> None:
 
 
 async def _watch_workers(client: Client) -> None:
-    """Raise an error once a worker that the scheduler still counts on does not answer it."""
+    """Raise an error once a worker that the scheduler still counts on cannot be reached."""
     import asyncio
 
     while True:
         await asyncio.sleep(_SECONDS_BEFORE_CALLING_WORKERS)
-        called = await _running_workers(client)
-        answered = await asyncio.gather(*(_answers(client, worker) for worker in called))
-        still_running = await _running_workers(client)
-        for worker, has_answered in zip(called, answered, strict=True):
-            if not has_answered and worker in still_running:
-                raise MatchwiseError(
-                    f"The Dask worker at {worker!r} has not answered the scheduler for "
-                    f"{_SECONDS_FOR_A_WORKER} seconds. Restart it or stop it, check that the "
-                    "scheduler and the other workers can reach its port, and rerun."
-                )
+        addresses = list(await _running_workers(client))
+        await _require_answers(client, {worker: worker for worker in addresses})
+        # Workers fetch the work from each other, so each is also called by the one before it.
+        await _require_answers(client, dict(pairwise([*addresses, addresses[0]])))
 
 
-async def _answers(client: Client, worker: str) -> bool:
+async def _require_answers(client: Client, whom_to_call: Mapping[str, str]) -> None:
+    """Have workers call workers. One that calls itself shows only that it hears the scheduler."""
+    import asyncio
+
+    calls = whom_to_call.items()
+    answers = await asyncio.gather(*(_is_answered(client, *call) for call in calls))
+    running = await _running_workers(client)
+    for (caller, called), is_answered in zip(calls, answers, strict=True):
+        if not is_answered and caller in running and called in running:
+            whom = "the scheduler" if caller == called else f"the worker at {caller!r}"
+            raise MatchwiseError(
+                f"The Dask worker at {called!r} has not answered {whom} for "
+                f"{_SECONDS_FOR_A_WORKER} seconds. Check that the scheduler and the other workers "
+                "can reach its port, or else restart it or stop it, and rerun."
+            )
+
+
+async def _is_answered(client: Client, caller: str, called: str) -> bool:
     import asyncio
 
     with suppress(TimeoutError):
         async with asyncio.timeout(_SECONDS_FOR_A_WORKER):
-            call = {"op": "identity"}
-            while not await client.scheduler.broadcast(
-                msg=call, workers=[worker], on_error="ignore"
-            ):
+            while not await client.run(_call, called, workers=[caller], on_error="ignore"):
                 await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
             return True
     return False
+
+
+async def _call(address: str, dask_worker: Any) -> None:
+    """Runs on a worker, which Dask passes to a parameter of that name."""
+    await dask_worker.rpc(address).identity()
 
 
 async def _running_workers(client: Client) -> dict[str, int]:
