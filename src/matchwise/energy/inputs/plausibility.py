@@ -55,6 +55,11 @@ def is_missing_zero(use: float, is_electricity: bool, exports: bool) -> bool:
     return use == 0 and is_electricity and not exports
 
 
+def falls_too_often(falls: Ints, readings: Ints) -> Bools:
+    """Mark the meters that are no registers, even if every step but these ``falls`` is a rise."""
+    return np.asarray(readings - falls < _LEAST_RISES_A_FALL * falls)
+
+
 def find_registers(
     rises: NDArray[Any], falls: NDArray[Any], column: str, remedy: str, sound: int = 0
 ) -> Bools:

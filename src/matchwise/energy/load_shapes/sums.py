@@ -23,6 +23,7 @@ from matchwise.energy.inputs.intervals.gathering import Gathering, read_loads, t
 from matchwise.energy.inputs.intervals.load_table import CellLoads, CellNumbers, Loads
 from matchwise.energy.inputs.intervals.survey import StampSurvey
 from matchwise.energy.inputs.intervals.times import HOUR
+from matchwise.energy.inputs.plausibility import falls_too_often
 from matchwise.energy.load_shapes.periods import HOURS_IN_DAY
 from matchwise.energy.load_shapes.timetable import Timetable
 from matchwise.runtime import memory
@@ -89,6 +90,10 @@ class _RunningSums:
         self.zeros = np.zeros(home_count, np.int64)
         self.exported_kwh = np.zeros(home_count)
         self.has_duplicates = np.zeros(home_count, bool)
+        # A fall from one hour to the next is seen if the two arrive in turn, as in sorted files.
+        self.falls_seen = np.zeros(home_count, np.int64)
+        self.last_row = np.zeros(home_count, np.uint64)
+        self.last_load = np.full(home_count, np.nan, np.float32)
 
     def add(self, loads: CellLoads) -> None:
         home_count = len(self.zeros)
@@ -106,6 +111,9 @@ class _RunningSums:
             self.zeros,
             self.exported_kwh,
             self.has_duplicates,
+            self.falls_seen,
+            self.last_row,
+            self.last_load,
         )
 
     def has(self, cells: CellNumbers) -> Bools:
@@ -162,7 +170,8 @@ def read_sums(
     absolute_kwh = running.daily_kwh.sum(axis=0) + 2 * running.exported_kwh
     gathering.record_periods(Fate.KEPT, every_home, hours_read, absolute_kwh)
 
-    is_unusual = running.has_duplicates | running.may_be_registers()
+    is_unusual = running.may_be_registers() & ~falls_too_often(running.falls_seen, hours_read)
+    is_unusual |= running.has_duplicates
     is_unusual[gathering.home_of_column[strays % len(gathering.home_of_column)]] = True
     is_unusual[gathering.home_of_column[gathering.has_codes]] = True
     is_unusual[gathering.reducer.shared_meters.homes(ids)] = True
@@ -196,6 +205,9 @@ def _add_loads(
     zeros: Ints,
     exported_kwh: Floats,
     has_duplicates: Bools,
+    falls_seen: Ints,
+    last_row: NDArray[np.uint64],
+    last_load: Loads,
 ) -> None:
     """Indices are cast to unsigned types, which spares numba its check for negative ones."""
     width = np.uint64(len(home_of_column))
@@ -213,6 +225,10 @@ def _add_loads(
         daily_kwh[day, home] += load
         kwh[np.uint64(sum_of_row[row]), home] += load
         hours[np.uint64(sum_of_row[row]), home] += 1
+        follows_on = row == last_row[home] + np.uint64(1)
+        falls_seen[home] += follows_on & (load < last_load[home])
+        last_row[home] = row
+        last_load[home] = load
         if load <= 0:
             zeros[home] += load == 0
             exported_kwh[home] -= load
