@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from matchwise.search.greedy import rounds, supply
 from matchwise.search.greedy.rounds import greedy
 from matchwise.search.problem import Limits, Units
 from tests.search.problems import SHAPES, allowed_distances, random_problem
@@ -51,6 +52,38 @@ def test_equals_brute_force(shape, closest_first, seed):
         limits = replace(limits, slack=1e-12)
     wanted = rng.integers(0, rng.choice([2, 5]), len(queries)) + rng.integers(2)
     assert_greedy(queries, pool, wanted, limits, rng.choice([1, 1, 2, 10]), closest_first)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_single_score_equals_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    has_strata = seed % 3 == 0
+
+    def side(size, shift):
+        points = rng.normal(shift, 1, (size, 1)).round(rng.choice([1, 8]))
+        return Units(points, rng.integers(4, size=size) if has_strata else None)
+
+    queries = side(rng.choice([1, 40, 150]), rng.choice([0, 2]))
+    pool = side(rng.choice([1, 50, 300]), 0)
+    limits = Limits(radius=rng.choice([0.1 + 1e-12, np.inf]), slack=1e-12)
+    wanted = rng.integers(0, 4, len(queries))
+    assert_greedy(queries, pool, wanted, limits, 1, False)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("closest_first", [False, True])
+def test_putting_off_chains_and_rebuilding_trees_changes_no_pair(shape, closest_first, monkeypatch):
+    monkeypatch.setattr(rounds, "_FEWEST_TO_PUT_OFF", 0)
+    monkeypatch.setattr(rounds, "_BATCH_GAIN", 200)
+    monkeypatch.setattr(rounds, "_STEPS_PER_CALL", 7)
+    monkeypatch.setattr(supply, "_FEWEST_TO_REBUILD", 0)
+    rng = np.random.default_rng([closest_first, *shape.encode()])
+    for pool_size, most_wanted, capacity in [(200, 1, 1), (150, 3, 2)]:
+        queries, pool, limits = random_problem(rng, shape, 200, pool_size)
+        if shape == "tenths":
+            limits = replace(limits, slack=1e-12)
+        wanted = 1 + rng.integers(most_wanted, size=len(queries))
+        assert_greedy(queries, pool, wanted, limits, capacity, closest_first)
 
 
 @pytest.mark.parametrize("closest_first", [False, True])

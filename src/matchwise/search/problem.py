@@ -49,6 +49,11 @@ class Units:
         return self.caliper_values is not None or self.anti_exact is not None
 
     @property
+    def is_line(self) -> bool:
+        """Whether, within a stratum, one coordinate is all that sets the units apart."""
+        return self.points.shape[1] == 1 and not self.has_rules
+
+    @property
     def caliper_table(self) -> Floats:
         """``caliper_values``, with no columns if there are none."""
         return np.empty((len(self), 0)) if self.caliper_values is None else self.caliper_values

@@ -13,7 +13,7 @@ from matchwise.search.assignment.floors import (
     match_nodes_at_worth,
 )
 from matchwise.search.assignment.line.cover import cover_line
-from matchwise.search.assignment.line.layout import is_line, line_up
+from matchwise.search.assignment.line.layout import line_up
 from matchwise.search.assignment.line.pairs import pair_on_line
 from matchwise.search.assignment.network import (
     NodeMatches,
@@ -41,7 +41,7 @@ def optimal(problem: Points | Matrix, k: int, progress: Progress = lambda _: Non
 
     def solve(part: Points | Matrix) -> Solution:
         most = min(k, part.shape[1])
-        if isinstance(part, Points) and is_line(part.pool):
+        if isinstance(part, Points) and part.pool.is_line:
             return Solution.of(part, *pair_on_line(line_up(part, most)))
         return _by_nodes(part, most, partial(match_nodes, k=most), progress)
 
@@ -55,7 +55,7 @@ def full(problem: Points | Matrix, progress: Progress = lambda _: None) -> Solut
     """
 
     def solve(part: Points | Matrix) -> Solution:
-        if isinstance(part, Points) and is_line(part.pool):
+        if isinstance(part, Points) and part.pool.is_line:
             return Solution.of(part, *cover_line(line_up(part, 1)))
         return _by_nodes(part, 1, cover_nodes, progress)
 

@@ -8,19 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchwise.arrays import Bools, Floats, Ints
+from matchwise.arrays import Floats, Ints
 from matchwise.runtime.kernels import integer, lean_kernel, subroutine
-from matchwise.search.cells.tree import ALL, NONE, STACK_HEIGHT, CellTree, allowed_in
+from matchwise.search.cells.tree import ALL, NONE, CellTree, allowed_in
 from matchwise.search.duplicates import HASH_MULTIPLIER
-from matchwise.search.neighbors.layout import Packet, Search, new_packet
-from matchwise.search.neighbors.nearest import neighbors_of
+from matchwise.search.neighbors.layout import Packet, Search
 from matchwise.search.neighbors.ranking import rank_candidates
 from matchwise.search.neighbors.splitting import Places
-from matchwise.search.neighbors.tree import locate, remove
+from matchwise.search.neighbors.tree import remove
 from matchwise.search.neighbors.walk import find_homes, walk
 
-_USED_UP = 2**62
-_NO_LIST = -1.0
+USED_UP = 2**62
+NO_LIST = -1.0
+# What `choose` may give in place of a unit.
+NONE_LEFT = -1
+NEEDS_SEARCH = -2
 
 
 class Shortlists(NamedTuple):
@@ -84,102 +86,6 @@ class PairSet(NamedTuple):
     unit_stride: int
 
 
-def new_side(search: Search, members: CellTree, cell_of: Ints, asker_cell: Ints) -> Available:
-    """A side to be filled by `refill`, and given `renew_shortlists` before any choice."""
-    list_count = len(search.roots)
-    lists = Shortlists(
-        starts=np.zeros(list_count, np.int64),
-        stops=np.zeros(list_count, np.int64),
-        complete_to=np.full(list_count, _NO_LIST),
-        cells=np.empty(0, np.int64),
-        distance=np.empty(0),
-        filled=np.zeros(1, np.int64),
-    )
-    leaf, bit = locate(search.tree)
-    return Available(
-        search=search,
-        cell_of=cell_of,
-        asker_cell=asker_cell,
-        uses=np.empty(len(cell_of), np.int64),
-        members=members,
-        remaining=np.empty(len(members.parent), np.int64),
-        lowest=np.empty(len(members.parent), np.int64),
-        leaf=leaf,
-        bit=bit,
-        lists=lists,
-        packet=new_packet(search, 2 * len(members.roots), lanes=1),
-        asking=np.empty(1, np.int64),
-        stack=np.empty(STACK_HEIGHT, np.int64),
-    )
-
-
-def refill(unused: Available, uses: Bools | int) -> Available:
-    """Start again with these uses. Only the side returned last stays valid."""
-    tree = unused.search.tree
-    tree = tree._replace(boxes=tree.boxes.copy(), live=tree.live.copy())
-    side = unused._replace(search=unused.search._replace(tree=tree))
-    side.uses[:] = uses
-    side.lists.complete_to[:] = _NO_LIST
-    _find_lowest_rows(side)
-    return side
-
-
-def renew_shortlists(side: Available, asking: Ints, length: int, fewest: int) -> Available:
-    """Keep lists for the cells ``asking`` alone, and renew those with under ``fewest`` cells left.
-
-    Searching for many at once is several times faster than one by one.
-    """
-    lists = side.lists
-    owner, place = _entries_left(side, asking)
-    sizes = np.bincount(owner, minlength=len(asking))
-    complete_to = lists.complete_to[asking]
-    is_stale = (sizes < fewest) & (complete_to < np.inf)
-    found = neighbors_of(side.search, asking[is_stale], length)
-    lists.complete_to[:] = _NO_LIST
-
-    # The lists that are kept go first, without their used-up entries.
-    kept = asking[~is_stale]
-    kept_places = place[~is_stale[owner]]
-    lists.stops[kept] = sizes[~is_stale].cumsum()
-    lists.starts[kept] = lists.stops[kept] - sizes[~is_stale]
-    lists.complete_to[kept] = complete_to[~is_stale]
-
-    renewed = asking[is_stale]
-    lists.starts[renewed] = len(kept_places) + found.starts[:-1]
-    lists.stops[renewed] = len(kept_places) + found.starts[1:]
-    is_cut_short = np.diff(found.starts) >= length
-    last_asked_for = found.starts[:-1][is_cut_short] + length - 1
-    lists.complete_to[renewed] = np.inf
-    lists.complete_to[renewed[is_cut_short]] = found.distance[last_asked_for]
-
-    filled = len(kept_places) + len(found.index)
-    lists.filled[0] = filled
-    # There is room for some single searches, and always for one that lists every cell.
-    room = filled + 8 * len(asking) + 10_000 + len(side.members.roots)
-    cells = np.empty(room, np.int64)
-    distance = np.empty(room)
-    np.concatenate([lists.cells[kept_places], found.index], out=cells[:filled])
-    np.concatenate([lists.distance[kept_places], found.distance], out=distance[:filled])
-    return side._replace(lists=lists._replace(cells=cells, distance=distance))
-
-
-def likely_choices(side: Available, asking: Ints) -> tuple[Ints, Floats]:
-    """The cells that are likely to be chosen, and each list's distance to its first choice.
-
-    Likely are first choices, and the whole of a list whose first choice is contested.
-    """
-    owner, place = _entries_left(side, asking)
-    cells = side.lists.cells[place]
-    is_first = np.diff(owner, prepend=-1) > 0
-    times_wanted = np.bincount(cells[is_first], minlength=len(side.members.roots))
-    is_contested = np.zeros(len(asking), bool)
-    is_contested[owner[is_first]] = times_wanted[cells[is_first]] > 1
-    times_wanted[cells[is_contested[owner]]] = 1
-    first_distance = np.zeros(len(side.lists.starts))
-    first_distance[asking[owner[is_first]]] = side.lists.distance[place[is_first]]
-    return np.flatnonzero(times_wanted), first_distance
-
-
 @subroutine
 def use(side: Available, unit: int) -> None:
     side.uses[unit] -= 1
@@ -187,7 +93,7 @@ def use(side: Available, unit: int) -> None:
         return
     members = side.members
     lowest = side.lowest
-    lowest[unit] = _USED_UP
+    lowest[unit] = USED_UP
     side.remaining[unit] = 0
     node = members.parent[unit]
     while node >= 0:
@@ -195,7 +101,7 @@ def use(side: Available, unit: int) -> None:
         lowest[node] = min(lowest[members.left[node]], lowest[members.right[node]])
         node = members.parent[node]
     cell = side.cell_of[unit]
-    if lowest[members.roots[cell]] == _USED_UP:
+    if lowest[members.roots[cell]] == USED_UP:
         remove(side.search.tree, side.leaf[cell], side.bit[cell])
 
 
@@ -206,21 +112,23 @@ def add_pair(pairs: PairSet, asker: int, unit: int) -> None:
 
 
 @subroutine
-def choose(side: Available, asker: int, made: PairSet) -> tuple[int, float, bool, int]:
+def choose(
+    side: Available, asker: int, made: PairSet, may_search: bool
+) -> tuple[int, float, bool, int]:
     """Choose the lowest of the nearest units left, skipping pairs that are already ``made``.
 
-    Returns the unit or -1, its distance, whether another tied, and how many searches it took.
+    Returns the unit, its distance, whether another tied, and how many searches it took.
     """
     search = side.search
     lists = side.lists
     own_cell = side.asker_cell[asker]
     complete_to = lists.complete_to[own_cell]
     start = lists.starts[own_cell]
-    stop = start if complete_to == _NO_LIST else lists.stops[own_cell]
+    stop = start if complete_to == NO_LIST else lists.stops[own_cell]
     searches = integer(0)
     length = integer(1)
     while True:
-        best = integer(_USED_UP)
+        best = integer(USED_UP)
         best_distance = np.inf
         least_distance = np.inf
         tied = integer(0)
@@ -230,7 +138,7 @@ def choose(side: Available, asker: int, made: PairSet) -> tuple[int, float, bool
             if distance > least_distance + search.slacks[own_cell]:
                 break
             root = side.members.roots[lists.cells[entry]]
-            if side.lowest[root] == _USED_UP:
+            if side.lowest[root] == USED_UP:
                 continue
             cells_left += 1
             lowest, tied = _lowest_allowed(side, root, asker, made, best, tied)
@@ -239,7 +147,9 @@ def choose(side: Available, asker: int, made: PairSet) -> tuple[int, float, bool
                 best_distance = distance
                 least_distance = min(least_distance, distance)
         if least_distance <= complete_to:
-            return best if tied else -1, best_distance, tied > 1, searches
+            return best if tied else NONE_LEFT, best_distance, tied > 1, searches
+        if not may_search:
+            return NEEDS_SEARCH, np.inf, False, searches
 
         # The list has run out, so make a longer one.
         searches += 1
@@ -277,7 +187,7 @@ def _lowest_allowed(
     while height:
         height -= 1
         node = stack[height]
-        if lowest[node] == _USED_UP or (found > 1 and lowest[node] > best):
+        if lowest[node] == USED_UP or (found > 1 and lowest[node] > best):
             continue
         allowed = allowed_in(members, node, asker)
         if allowed == NONE:
@@ -312,25 +222,13 @@ def _find_pair(pairs: PairSet, asker: int, unit: int) -> tuple[int, int]:
     return place, key
 
 
-def _entries_left(side: Available, asking: Ints) -> tuple[Ints, Ints]:
-    """Each entry of these lists whose cell is not used up: whose it is, and its place."""
-    lists = side.lists
-    starts = lists.starts[asking]
-    sizes = np.where(lists.complete_to[asking] == _NO_LIST, 0, lists.stops[asking] - starts)
-    owner = np.arange(len(asking)).repeat(sizes)
-    entries_before = sizes.cumsum() - sizes
-    place = np.arange(len(owner)) + (starts - entries_before)[owner]
-    is_left = side.lowest[side.members.roots[lists.cells[place]]] != _USED_UP
-    return owner[is_left], place[is_left]
-
-
 @lean_kernel
-def _find_lowest_rows(side: Available) -> None:
+def find_lowest_rows(side: Available) -> None:
     """Fill in ``remaining`` and ``lowest``, and take empty cells out of the k-d tree."""
     members = side.members
     lowest = side.lowest
     for unit in range(len(side.uses)):
-        lowest[unit] = unit if side.uses[unit] else _USED_UP
+        lowest[unit] = unit if side.uses[unit] else USED_UP
         side.remaining[unit] = side.uses[unit] > 0
     for node in range(len(side.uses), len(lowest)):
         side.remaining[node] = (
@@ -338,5 +236,5 @@ def _find_lowest_rows(side: Available) -> None:
         )
         lowest[node] = min(lowest[members.left[node]], lowest[members.right[node]])
     for cell in range(len(members.roots)):
-        if lowest[members.roots[cell]] == _USED_UP:
+        if lowest[members.roots[cell]] == USED_UP:
             remove(side.search.tree, side.leaf[cell], side.bit[cell])

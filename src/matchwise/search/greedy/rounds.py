@@ -12,24 +12,33 @@ from matchwise.search.cells import grouping
 from matchwise.search.cells.tree import RuleValues, build_cell_tree, rule_values
 from matchwise.search.duplicates import Groups, group_units, one_of_each
 from matchwise.search.greedy.available import (
+    NEEDS_SEARCH,
     Available,
     PairSet,
     add_pair,
     choose,
-    likely_choices,
-    new_side,
-    refill,
-    renew_shortlists,
     use,
 )
-from matchwise.search.neighbors.float32 import round_sides
-from matchwise.search.neighbors.layout import Search, prepare_search
+from matchwise.search.greedy.line import greedy_on_line
+from matchwise.search.greedy.supply import Supply
+from matchwise.search.neighbors.float32 import Rounded, round_sides
+from matchwise.search.neighbors.layout import prepare_search
 from matchwise.search.neighbors.sorting import stable_order
 from matchwise.search.problem import Limits, Neighbors, Units, offsets
 
-_SEARCHES_PER_CALL = 2000  # Between calls, Python reports progress and notices Ctrl-C.
+# Between calls, Python reports progress and notices Ctrl-C.
+_SEARCHES_PER_CALL = 2000
+_COORDINATES_PER_CALL = 10**10  # At worst, each search scans them all.
+_STEPS_PER_CALL = 200_000
 _BATCH_GAIN = 8  # About how many shortlists can be made in the time of one single search.
 _MOST_SPARE = 16
+_FIRST_SPARE = 2
+# Chains are put off only while many queries wait, and each pass matches this share of them.
+_FEWEST_TO_PUT_OFF = 500
+_LEAST_SHARE_MATCHED = 0.1
+_DIMENSIONS_OF_QUICK_SEARCH = 4  # In so few, putting off a search costs more than making it.
+# The share of the progress shown for the first shortlists.
+_SHARE_OF_FIRST_SEARCH = 0.7
 
 # The entries of `_State.counters`: pairs made, pairs that a tie decided, the place reached in the
 # queue of queries, and the length of the chain.
@@ -59,6 +68,8 @@ class _State(NamedTuple):
         Queries and pool units in turn, each the nearest to the one before, perhaps by a tie.
     in_chain
         Marks the chain's members, with the pool's units after the queries.
+    is_put_off
+        Marks, in the same way, those whose chains cannot go on until the shortlists are renewed.
     next_in_cluster
         Joins the pool's units that are used up together into a ring.
     """
@@ -73,7 +84,27 @@ class _State(NamedTuple):
     chain_distance: Floats
     chain_tied: Bools
     in_chain: Bools
+    is_put_off: Bools
     next_in_cluster: Ints
+
+
+class _Progress:
+    """Reports the first search for each of ``sides``, and then the pairs made."""
+
+    def __init__(self, show: Callable[[float], None], state: _State, sides: int) -> None:
+        self._show = show
+        self._state = state
+        self._sides = sides
+        self._searched = 0.0
+
+    def searching(self, share: float) -> None:
+        self._searched = min(int(self._searched) + share, self._sides)
+        self.report()
+
+    def report(self) -> None:
+        searched = self._searched / self._sides
+        paired = self._state.counters[_PAIRS] / len(self._state.query)
+        self._show(_SHARE_OF_FIRST_SEARCH * searched + (1 - _SHARE_OF_FIRST_SEARCH) * paired)
 
 
 def greedy(
@@ -85,7 +116,7 @@ def greedy(
     capacity: int = 1,
     closest_first: bool = False,
     clusters: Ints | None = None,
-    progress: Callable[[float], None] | None = None,
+    progress: Callable[[float], None] = lambda _: None,
 ) -> tuple[Neighbors, int]:
     """Give query ``q`` up to ``wanted[q]`` distinct units, each serving at most ``capacity``.
 
@@ -102,38 +133,42 @@ def greedy(
     most_pairs = min(int(wanted.sum()), capacity * len(pool))
     if not most_pairs:
         return Neighbors.none(len(queries)), 0
-    all_units, all_queries = _sides(queries, pool, replace(limits, tolerance=0.0), closest_first)
-    units = refill(all_units, capacity)
+    if pool.is_line and capacity == 1 and not closest_first and clusters is None:
+        query, unit, distance, ties = greedy_on_line(queries, pool, wanted, limits, progress)
+        progress(1.0)
+        return _by_query(len(queries), query, unit, distance), ties
+
+    units, waiting = _sides(queries, pool, replace(limits, tolerance=0.0), closest_first)
+    units.refill(capacity)
     state = _new_state(wanted > 0, len(pool), most_pairs, can_repeat=capacity > 1 and rounds > 1)
     if clusters is not None:
         assert capacity == 1 and not closest_first
         state = state._replace(next_in_cluster=_rings(clusters))
-
-    def report() -> None:
-        if progress is not None:
-            progress(state.counters[_PAIRS] / most_pairs)
-
+    shown = _Progress(progress, state, sides=2 if closest_first else 1)
     for done in range(rounds):
         first_pair = state.counters[_PAIRS]
-        waiting = None if all_queries is None else refill(all_queries, state.waiting)
+        if waiting is not None:
+            waiting.refill(state.waiting)
         # A unit that a query holds from an earlier round may still be on its list.
         held = done if capacity > 1 else 0
-        units = _match_round(state, units, waiting, held, rounds - done, report)
+        _match_round(state, units, waiting, held, rounds - done, shown)
         served = state.query[first_pair : state.counters[_PAIRS]]
         state.waiting[served] = wanted[served] > done + 1
         if not state.waiting.any():
             break
-    if progress is not None:
-        progress(1.0)
-    query = state.query[: state.counters[_PAIRS]]
+    progress(1.0)
+    made = slice(state.counters[_PAIRS])
+    found = _by_query(len(queries), state.query[made], state.unit[made], state.distance[made])
+    return found, int(state.counters[_TIES])
+
+
+def _by_query(query_count: int, query: Ints, unit: Ints, distance: Floats) -> Neighbors:
     order = stable_order(query)
-    starts = offsets(np.bincount(query, minlength=len(queries)))
-    return Neighbors(starts, state.unit[order], state.distance[order]), int(state.counters[_TIES])
+    starts = offsets(np.bincount(query, minlength=query_count))
+    return Neighbors(starts, unit[order], distance[order])
 
 
-def _sides(
-    queries: Units, pool: Units, limits: Limits, both: bool
-) -> tuple[Available, Available | None]:
+def _sides(queries: Units, pool: Units, limits: Limits, both: bool) -> tuple[Supply, Supply | None]:
     """The pool, ready for the queries to search; and with ``both``, the other way round too."""
     query_side = _in_cells(queries)
     pool_side = _in_cells(pool)
@@ -153,16 +188,15 @@ def _sides(
         tree_limits = cells.limits
     rounded_queries, rounded_pool = round_sides(query_side.points, pool_side.points)
 
-    def available(own: _Side, askers: _Side, search: Search) -> Available:
+    def supply(own: _Side, own_rounded: Rounded, askers: _Side, askers_rounded: Rounded) -> Supply:
+        search = prepare_search(askers_rounded, own_rounded, tree_limits)
         members = build_cell_tree(own.cells, own.rules, askers.rules, limits)
-        return new_side(search, members, own.cells.of, askers.cells.of)
+        return Supply(search, own_rounded, members, own.cells.of, askers.cells.of)
 
-    search = prepare_search(rounded_queries, rounded_pool, tree_limits)
-    units = available(pool_side, query_side, search)
+    units = supply(pool_side, rounded_pool, query_side, rounded_queries)
     if not both:
         return units, None
-    reverse_search = prepare_search(rounded_pool, rounded_queries, tree_limits)
-    return units, available(query_side, pool_side, reverse_search)
+    return units, supply(query_side, rounded_queries, pool_side, rounded_pool)
 
 
 def _in_cells(units: Units, rules: RuleValues | None = None) -> _Side:
@@ -187,6 +221,7 @@ def _new_state(waiting: Bools, pool_size: int, most_pairs: int, *, can_repeat: b
         chain_distance=np.empty(longest_chain),
         chain_tied=np.empty(longest_chain, bool),
         in_chain=np.zeros(len(waiting) + pool_size, bool),
+        is_put_off=np.zeros(len(waiting) + pool_size, bool),
         next_in_cluster=np.arange(pool_size),
     )
 
@@ -204,43 +239,50 @@ def _rings(codes: Ints) -> Ints:
 
 def _match_round(
     state: _State,
-    units: Available,
-    queries: Available | None,
+    units: Supply,
+    queries: Supply | None,
     held: int,
     rounds_left: int,
-    report: Callable[[], None],
-) -> Available:
+    progress: _Progress,
+) -> None:
     """Give each waiting query one match. With ``queries`` to search, the closest pairs go first.
 
-    Shortlists go stale as units are taken, and then single searches stand in. Once those have
-    cost about as much as new shortlists would, longer ones are made.
+    Shortlists run out as units are taken. The closest pairs can be found in any order, so a chain
+    that meets such a list is put off until the next pass, which renews them all at once. Where
+    that gains little, single searches stand in until they have cost about as much as a renewal.
     """
     closest_first = queries is not None
-    searches_worth_renewal = 0
-    searches = 0
-    spare = 2
+    dimensions = units.available.search.pool.points.shape[1]
+    may_search = not closest_first or dimensions <= _DIMENSIONS_OF_QUICK_SEARCH
+    spare = _FIRST_SPARE
     while state.waiting.any():
-        if searches >= searches_worth_renewal:
-            turns = np.flatnonzero(state.waiting)
-            state.counters[_TURN] = 0
-            asking = np.flatnonzero(np.bincount(units.asker_cell[turns]))
-            length = held + min(rounds_left, _MOST_SPARE) + spare
-            fewest = spare // 4 + 1
-            units = renew_shortlists(units, asking, length, held + fewest)
-            if queries is not None:
-                likely, first_distance = likely_choices(units, asking)
-                # Any order gives the same pairs, but close ones first makes for short chains.
-                turns = turns[np.argsort(first_distance[units.asker_cell[turns]])]
-                queries = renew_shortlists(queries, likely, 3 + spare, fewest)
-            searches_worth_renewal = (len(asking) + 1000) // _BATCH_GAIN
-            searches = 0
-            spare = min(2 * spare, _MOST_SPARE)
-        most_searches = min(_SEARCHES_PER_CALL, searches_worth_renewal)
+        turns = np.flatnonzero(state.waiting)
+        asking = np.flatnonzero(np.bincount(units.available.asker_cell[turns]))
+        length = held + min(rounds_left, _MOST_SPARE) + spare
+        fewest = spare // 4 + 1
+        units.renew_shortlists(asking, length, held + fewest, progress.searching)
+        if queries is not None:
+            likely, first_distance = units.likely_choices(asking)
+            # Any order gives the same pairs, but close ones first makes for short chains.
+            turns = turns[np.argsort(first_distance[units.available.asker_cell[turns]])]
+            queries.renew_shortlists(likely, 3 + spare, fewest, progress.searching)
+        spare = min(2 * spare, _MOST_SPARE)
+
+        may_search |= len(asking) < _FEWEST_TO_PUT_OFF
+        state.counters[_TURN] = 0
+        state.is_put_off[:] = False
         # The kernel needs a second side even when it will not look at it.
-        other_side = units if queries is None else queries
-        searches += _pair_up(state, units, other_side, turns, closest_first, most_searches)
-        report()
-    return units
+        sides = (units.available, (queries or units).available)
+        coordinates = max(side.search.pool.points.size for side in sides)
+        per_call = min(_SEARCHES_PER_CALL, 1 + _COORDINATES_PER_CALL // (1 + coordinates))
+        searches_left = (len(asking) + 1000) // _BATCH_GAIN
+        while searches_left > 0 and state.counters[_TURN] < len(turns):
+            most_searches = min(per_call, searches_left)
+            searches_left -= _pair_up(
+                state, *sides, turns, closest_first, may_search, most_searches
+            )
+            progress.report()
+        may_search |= bool(state.waiting.sum() > (1 - _LEAST_SHARE_MATCHED) * len(turns))
 
 
 @lean_kernel
@@ -250,6 +292,7 @@ def _pair_up(
     queries: Available,
     turns: Ints,
     closest_first: bool,
+    may_search: bool,
     most_searches: int,
 ) -> int:
     """Match waiting queries until about ``most_searches`` are spent, and return that number.
@@ -263,7 +306,9 @@ def _pair_up(
     query_count = len(state.waiting)
     made_by_unit = PairSet(state.made.table, state.made.unit_stride, state.made.asker_stride)
     searches = 0
-    while searches < most_searches:
+    for _ in range(_STEPS_PER_CALL):
+        if searches >= most_searches:
+            break
         length = counters[_CHAIN]
         if not length:
             while counters[_TURN] < len(turns) and not state.waiting[turns[counters[_TURN]]]:
@@ -282,8 +327,16 @@ def _pair_up(
             side = queries
             made = made_by_unit
             first_mark = 0
-        best, distance, tied, spent = choose(side, chain[length - 1], made)
+        best, distance, tied, spent = choose(side, chain[length - 1], made, may_search)
         searches += spent
+        if best == NEEDS_SEARCH or (best >= 0 and state.is_put_off[first_mark + best]):
+            for place in range(length):
+                mark = query_count + chain[place] if place % 2 else chain[place]
+                in_chain[mark] = False
+                state.is_put_off[mark] = True
+            counters[_CHAIN] = 0
+            counters[_TURN] += 1
+            continue
         if best >= 0 and not in_chain[first_mark + best]:
             chain[length] = best
             state.chain_distance[length] = distance

@@ -1,11 +1,11 @@
 """Float32 copies of the units, and a bound on what the rounding can do to a distance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from matchwise.arrays import Floats
+from matchwise.arrays import Floats, Ints
 from matchwise.runtime.kernels import aligned, frozen, lean_kernel
 from matchwise.runtime.threads import in_parallel, one_blas_thread, spans
 from matchwise.search.lanes import NARROW, add_product, load_narrow, narrow, store
@@ -38,6 +38,11 @@ class Rounded:
     def round_caliper_values(self, values: Floats) -> Singles:
         """Round as those in ``rows`` were. This never reverses the order of two values."""
         return _centered_singles(values, self.caliper_center)
+
+    def take(self, chosen: Ints) -> "Rounded":
+        rows = _empty_rows(len(chosen), self.rows.shape[1])
+        rows[:] = self.rows[chosen]
+        return replace(self, units=self.units.take(chosen), rows=rows, margins=self.margins[chosen])
 
 
 def round_sides(queries: Units, pool: Units) -> tuple[Rounded, Rounded]:
@@ -135,13 +140,17 @@ def _principal_axes(sample: Floats) -> Singles:
     return padded
 
 
+def _empty_rows(size: int, columns: int) -> Singles:
+    """The tree reads whole vectors, so there is room after the last row."""
+    return aligned(size * columns + NARROW)[: size * columns].reshape(size, columns)
+
+
 def _project(units: Units, center: Floats, scale: float, axes: Singles) -> tuple[Singles, Floats]:
     """Rows with their coordinates filled in, and the length of each."""
     points = frozen(units.points, np.float64)
     size = len(points)
     columns = points.shape[1] + units.caliper_table.shape[1] + units.anti_exact_table.shape[1]
-    # The tree reads whole vectors, so there is room after the last row.
-    rows = aligned(size * columns + NARROW)[: size * columns].reshape(size, columns)
+    rows = _empty_rows(size, columns)
     lengths = np.empty(size)
 
     def work(part: slice) -> None:

@@ -8,7 +8,7 @@ from matchwise.arrays import Bools, Floats, Ints
 from matchwise.runtime.kernels import kernel
 from matchwise.search.assignment.costs import NEVER, Scale, finest_scale
 from matchwise.search.assignment.problem import Points
-from matchwise.search.problem import Units, offsets
+from matchwise.search.problem import offsets
 from matchwise.search.typical import typical_distance
 
 
@@ -53,10 +53,6 @@ class Line:
             np.where(is_slot, pool_before[first] - rank, -NEVER),
             np.where(is_slot, pool_before[self.last + 1] - 1 - rank, NEVER),
         )
-
-
-def is_line(pool: Units) -> bool:
-    return pool.points.shape[1] == 1 and not pool.has_rules
 
 
 def line_up(problem: Points, k: int) -> Line:
