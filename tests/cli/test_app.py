@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import matchwise as mw
 from matchwise.cli import console
 from matchwise.cli.commands import COMMANDS
 from matchwise.reporting.formats import WRITERS
@@ -156,3 +157,15 @@ def test_bash_completes(words, expected, cli):
     )
     ran = subprocess.run(["bash"], input=script, capture_output=True, text=True)
     assert ran.stdout.split() == [expected]
+
+
+def test_a_plain_study_loads_only_what_it_needs(tmp_path):
+    path = mw.export(mw.datasets.lalonde("nsw"), tmp_path / "nsw.csv")
+    line = ["match", str(path), "--treatment=treat", "--covariates=age", "--outcome=re78"]
+    script = (
+        f"import sys; from matchwise.cli import main; status = main({line})\n"
+        "idle = {'chardet', 'matplotlib', 'matchwise.energy', 'pandas'} & sys.modules.keys()\n"
+        "sys.exit(str(idle) if idle else status)"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
+    assert ran.returncode == 0, ran.stderr

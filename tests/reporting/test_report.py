@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import matchwise as mw
 from matchwise.citations import WORKS, cite, references
@@ -95,6 +96,18 @@ def test_other_specifications_are_those_designs(design, data):
     four = mw.match(data, "treat", NAMES, method=mw.Nearest(neighbors=4))
     assert estimates["Mahalanobis, 4 neighbours"] == mw.estimate(four, OUTCOME).estimate
     assert len(table) + len(alternatives.failures) == 8
+    after = mw.balance(four).table.filter(stage="after")
+    largest = table.filter(design="Mahalanobis, 4 neighbours")["largest_smd"].item()
+    assert largest == pytest.approx(after["smd"].abs().max())
+
+
+def test_other_specifications_are_the_same_on_threads(design, monkeypatch):
+    study = study_design(design, OUTCOME)
+    in_turn = study.with_alternatives().alternatives
+    monkeypatch.setattr("matchwise.studies.alternatives._FEWEST_UNITS_FOR_THREADS", 0)
+    at_once = study.with_alternatives().alternatives
+    assert_frame_equal(at_once.table, in_turn.table)
+    assert at_once.failures == in_turn.failures
 
 
 def test_a_command_lists_its_files_but_no_folder(data, tmp_path):

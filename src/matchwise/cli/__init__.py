@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if is_program:
         # Libraries make many lasting objects as they load. Searching those for garbage, on the
         # way in and again at exit, would take a good part of a short run.
-        gc.set_threshold(100_000)
+        gc.set_threshold(500_000)
     from matchwise.cli.app import attempt
 
     status = attempt(sys.argv[1:] if arguments is None else arguments)

@@ -7,13 +7,19 @@ from typing import Literal
 import polars as pl
 
 from matchwise.display import Displayable
+from matchwise.effects.effect import Effect, Effects
+from matchwise.effects.panel.result import EventStudy
+from matchwise.energy.efficiency.result import Savings
+from matchwise.energy.load_shapes.result import LoadImpacts
+from matchwise.energy.response.result import EventImpacts
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.io.frames import Frame, like
 from matchwise.io.reading import Decision
 from matchwise.io.variable_labels import variable_labels
 from matchwise.options import require_choice, require_count, require_flag, require_number
-from matchwise.studies.specifications import Specification, specification
+from matchwise.studies.energy_specifications import of_events, of_load_impacts, of_savings
+from matchwise.studies.specifications import Specification, with_balance
 
 _MOST_DECIMALS = 12
 _NUMBERS = ("estimate", "std_error", "lower", "upper", "p_value", "treated", "controls")
@@ -109,7 +115,7 @@ def table(
     if not isinstance(results, Mapping):
         listed = results if isinstance(results, list | tuple) else [results]
         results = {f"({number})": result for number, result in enumerate(listed, start=1)}
-    columns = {str(name): specification(str(name), result) for name, result in results.items()}
+    columns = {str(name): _specification(str(name), result) for name, result in results.items()}
     if not columns or len(columns) < len(results):
         raise MatchwiseError(
             "A table needs results under distinct headings, as in {'(1)': first, '(2)': second}."
@@ -125,6 +131,22 @@ def table(
         decimals=decimals,
         findings=_warnings(columns),
         reading=reading,
+    )
+
+
+def _specification(name: str, result: object) -> Specification:
+    match result:
+        case Effect() | Effects() | EventStudy():
+            return with_balance(result)
+        case Savings():
+            return of_savings(result)
+        case EventImpacts():
+            return of_events(result)
+        case LoadImpacts():
+            return of_load_impacts(result)
+    raise MatchwiseError(
+        f"Column {name!r} is a {type(result).__name__}, which holds no estimate. Pass what "
+        "estimate, savings, events or load_impacts returned."
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -15,8 +15,11 @@ from matchwise.reporting import effect_words
 from matchwise.reporting.methods.phrases import horizon_span
 from matchwise.reporting.numbers import MISSING, decimals_for, p_value, percentage, to_decimals
 from matchwise.reporting.tables.frames import Tables, interval_cell, with_pages
-from matchwise.studies.effect_table import EffectTable
 from matchwise.studies.specifications import Entry, Specification, without_balance
+
+if TYPE_CHECKING:
+    # It would load all of the energy package, which showing one effect does not need.
+    from matchwise.studies.effect_table import EffectTable
 
 _STAR_LEVELS = (0.05, 0.01, 0.001)
 _LEAST_RATIO_DECIMALS = 2
@@ -30,7 +33,7 @@ class _Quantity(NamedTuple):
     scale: str = ""
 
 
-def lay_out(table: EffectTable) -> PageTable:
+def lay_out(table: "EffectTable") -> PageTable:
     columns = table.specifications
     # From each quantity and part of it, to its entry in each column.
     found: dict[_Quantity, dict[str | None, dict[str, Entry]]] = {}
@@ -182,7 +185,7 @@ def _has_own_sizes(entry: Entry, common: tuple[int | None, int | None]) -> bool:
 
 
 def _lines(
-    table: EffectTable, entry: Entry | None, decimals: int, sizes: tuple[int | None, int | None]
+    table: "EffectTable", entry: Entry | None, decimals: int, sizes: tuple[int | None, int | None]
 ) -> dict[str, str]:
     """What stands in one column for one estimate, from top to bottom."""
     if entry is None:
@@ -232,7 +235,9 @@ def _closing_rows(
     ]
 
 
-def _notes(table: EffectTable, sizes: Mapping[str, tuple[int | None, int | None]]) -> Iterator[str]:
+def _notes(
+    table: "EffectTable", sizes: Mapping[str, tuple[int | None, int | None]]
+) -> Iterator[str]:
     columns = table.specifications
     entries = [(name, entry) for name, column in columns.items() for entry in column.entries]
     if table.uncertainty != "interval":
