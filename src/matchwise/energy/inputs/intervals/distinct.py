@@ -16,22 +16,19 @@ RowCodes = NDArray[np.int32]
 # 2**64 over the golden ratio, which spreads keys evenly over a hash table (Fibonacci hashing).
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TABLE_FULL = -1
-# No file can give a column this name.
-_ROW_NUMBER = "\0row"
 
 
 def number_rows(columns: pl.DataFrame) -> tuple[RowCodes, pl.DataFrame]:
     """Return a number for each row, and the distinct rows in the order of their numbers."""
-    chunks = [chunk.to_numpy() for chunk in _keys(columns).get_chunks()]
-    codes, first_rows = number_keys(chunks)
+    codes, first_rows = number_keys(_keys(columns))
     return codes, pl.DataFrame([_in_common_type(column) for column in columns[first_rows]])
 
 
 def find_rows(wanted: pl.DataFrame, known: pl.DataFrame) -> Ints:
     """Return the row of ``known`` that equals each row of ``wanted``, or -1."""
-    numbered = known.with_row_index(_ROW_NUMBER)
-    found = wanted.join(numbered, on=wanted.columns, how="left", maintain_order="left")
-    return found[_ROW_NUMBER].cast(pl.Int64).fill_null(-1).to_numpy()
+    codes, first_rows = number_keys(_keys(pl.concat([known, wanted])))
+    found = first_rows[codes[known.height :]]
+    return np.where(found < known.height, found, -1)
 
 
 def number_keys(chunks: Sequence[Ints]) -> tuple[RowCodes, Ints]:
@@ -56,15 +53,17 @@ def count_codes(codes: RowCodes, code_count: int) -> Ints:
     return counts
 
 
-def _keys(columns: pl.DataFrame) -> pl.Series:
-    """One 64-bit integer for each row."""
+def _keys(columns: pl.DataFrame) -> list[Ints]:
+    """One 64-bit integer for each row, in chunks."""
+    column = columns.to_series()
     # Among a partition's rows, two distinct values never share a 64-bit hash in practice.
     if columns.width > 1:
-        return columns.hash_rows().reinterpret(signed=True)
-    column = columns.to_series()
-    if column.dtype == pl.Datetime and not column.has_nulls():
-        return column.to_physical()
-    return column.hash().reinterpret(signed=True)
+        keys = columns.hash_rows().reinterpret(signed=True)
+    elif column.dtype == pl.Datetime and not column.has_nulls():
+        keys = column.to_physical()
+    else:
+        keys = column.hash().reinterpret(signed=True)
+    return [chunk.to_numpy() for chunk in keys.get_chunks()]
 
 
 def _in_common_type(column: pl.Series) -> pl.Series:

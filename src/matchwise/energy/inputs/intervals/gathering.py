@@ -29,6 +29,7 @@ from matchwise.energy.inputs.plausibility import CODE_MULTIPLE, find_registers
 from matchwise.io.partitions import each
 from matchwise.runtime import memory
 from matchwise.runtime.cluster import Client
+from matchwise.runtime.kernels import lean_kernel
 
 # The table, and the partitions' results that wait to be stored in it.
 _MEMORY_PER_TABLE_BYTE = 1.3
@@ -144,9 +145,9 @@ class Gathering:
             self._record_duplicates(store.add(reduced.complete), whole_periods=True)
             self._record_duplicates(reduced.duplicates, whole_periods=False)
             values = reduced.values
-            found.record(Fate.FILL_VALUE, self.home_of_column[values.columns], values.fills)
-            np.maximum.at(self.reach, values.columns, values.reach)
-            np.add.at(self.suspects, values.columns, values.suspects)
+            if values.fills.any():
+                found.record(Fate.FILL_VALUE, self.home_of_column[values.columns], values.fills)
+            _add_facts(values.columns, values.reach, values.suspects, self.reach, self.suspects)
             found.unlisted = sorted({*found.unlisted, *reduced.unlisted})[:UNLISTED_EXAMPLES]
             found.decisions.extend(reduced.decisions)
             if reduced.leftover is not None:
@@ -266,3 +267,17 @@ def _with_meters_summed(gathering: Gathering, loads: Loads, starts: Ints, ends: 
     by_home = np.ascontiguousarray(loads[:, : len(ids)])
     by_home[:, np.unique(homes)] = sums
     return by_home
+
+
+@lean_kernel
+def _add_facts(
+    columns: Ints, reach: Floats, suspects: Ints, total_reach: Floats, total_suspects: Ints
+) -> None:
+    """Add a partition's `ValueFacts` to those of the pass. A column may come more than once."""
+    for row in range(len(columns)):
+        column = columns[row]
+        for side in range(2):
+            total_suspects[column, side] += suspects[row, side]
+            for kind in range(2):
+                so_far = total_reach[column, kind, side]
+                total_reach[column, kind, side] = max(so_far, reach[row, kind, side])

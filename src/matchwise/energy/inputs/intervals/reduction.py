@@ -193,7 +193,7 @@ class PartitionReducer:
 
     def _homes(self, ids: pl.Series) -> Ints:
         """Each id's column in the table, or -1."""
-        # A partition often holds a narrow range of ids, and then a small join is enough.
+        # A partition often holds a narrow range of ids, and then few need be compared.
         bounds = pl.Series([ids.min() or "", ids.max() or ""])
         first, last = self.ids["id"].search_sorted(bounds)
         found = find_rows(ids.to_frame(), self.ids[first : last + 1])
@@ -233,8 +233,9 @@ class PartitionReducer:
                     suspects,
                 )
                 row += len(chunk)
-        wanted = meters.columns >= 0
-        facts = ValueFacts(meters.columns[wanted], fills[wanted], reach[wanted], suspects[wanted])
+        wanted = np.flatnonzero(meters.columns >= 0)
+        of_all = (meters.columns, fills, reach, suspects)
+        facts = ValueFacts(*(fact.take(wanted, axis=0) for fact in of_all))
         return CellLoads(slots[:kept], loads[:kept]), facts
 
 
@@ -275,8 +276,8 @@ def _copy_wanted(
             continue
         if is_suspect:
             suspects[meter, side] += 1
-        if abs(load) > reach[meter, np.uint32(is_suspect), side]:
-            reach[meter, np.uint32(is_suspect), side] = abs(load)
+        kind = np.uint32(is_suspect)
+        reach[meter, kind, side] = max(reach[meter, kind, side], abs(load))
         slots[np.uint64(kept)] = first_slot + offsets[meter]
         loads[np.uint64(kept)] = load
         kept += 1
