@@ -2,8 +2,10 @@
 # Needs survival for the hazard ratio, did for the event study, and Matching, MatchIt, optmatch and
 # rgenoud for the rest.
 given <- commandArgs(trailingOnly = TRUE)
-packages <- switch(given[1], hazard = "survival", event_study = "did", c("Matching", "MatchIt"))
-for (package in packages) suppressMessages(library(package, character.only = TRUE))
+package <- switch(given[1],
+  hazard = "survival", event_study = "did", matching = , genetic = "Matching", "MatchIt"
+)
+suppressMessages(library(package, character.only = TRUE))
 options(optmatch_max_problem_size = Inf, warn = -1)
 units <- read.csv(given[2], colClasses = "numeric")
 x <- as.matrix(units[startsWith(names(units), "x")])

@@ -56,7 +56,7 @@ def _coarse_order(runs: Ints, values: Floats | Ints) -> tuple[Ints, Bools]:
     packed |= runs << value_bits
     packed <<= position_bits
     packed |= np.arange(len(values))
-    packed = pl.Series(packed).sort().to_numpy()
+    packed.sort()
     codes = packed >> position_bits
     return packed & ((1 << position_bits) - 1), codes[1:] == codes[:-1]
 

@@ -31,12 +31,12 @@ _SEARCHES_PER_CALL = 2000
 _COORDINATES_PER_CALL = 10**10  # At worst, each search scans them all.
 _STEPS_PER_CALL = 200_000
 _BATCH_GAIN = 8  # About how many shortlists can be made in the time of one single search.
+_DIMENSIONS_OF_QUICK_SEARCH = 3  # In so few, a batch gains nothing.
 _MOST_SPARE = 16
 _FIRST_SPARE = 2
 # Chains are put off only while many queries wait, and each pass matches this share of them.
 _FEWEST_TO_PUT_OFF = 500
 _LEAST_SHARE_MATCHED = 0.1
-_DIMENSIONS_OF_QUICK_SEARCH = 4  # In so few, putting off a search costs more than making it.
 # The share of the progress shown for the first shortlists.
 _SHARE_OF_FIRST_SEARCH = 0.7
 
@@ -253,7 +253,9 @@ def _match_round(
     """
     closest_first = queries is not None
     dimensions = units.available.search.pool.points.shape[1]
-    may_search = not closest_first or dimensions <= _DIMENSIONS_OF_QUICK_SEARCH
+    is_search_quick = dimensions <= _DIMENSIONS_OF_QUICK_SEARCH
+    may_search = is_search_quick or not closest_first
+    batch_gain = 1 if is_search_quick else _BATCH_GAIN
     spare = _FIRST_SPARE
     while state.waiting.any():
         turns = np.flatnonzero(state.waiting)
@@ -275,7 +277,7 @@ def _match_round(
         sides = (units.available, (queries or units).available)
         coordinates = max(side.search.pool.points.size for side in sides)
         per_call = min(_SEARCHES_PER_CALL, 1 + _COORDINATES_PER_CALL // (1 + coordinates))
-        searches_left = (len(asking) + 1000) // _BATCH_GAIN
+        searches_left = (len(asking) + 1000) // batch_gain
         while searches_left > 0 and state.counters[_TURN] < len(turns):
             most_searches = min(per_call, searches_left)
             searches_left -= _pair_up(
