@@ -6,11 +6,13 @@ from typing import Literal
 import numpy as np
 
 from matchwise.arrays import Bools, Floats
-from matchwise.runtime.threads import one_blas_thread
+from matchwise.runtime.threads import in_parallel, one_blas_thread
 
 Link = Literal["logit", "probit"]
 _MOST_STEPS = 80
-_BLOCK = 4096
+_BLOCK = 8192
+# Sums are taken over parts of a fixed size, so that the number of threads cannot change them.
+_ROWS_PER_TASK = 8 * _BLOCK
 _WARM_UP_ROWS = 8192
 # A step that promises less log-likelihood than this gains nothing.
 _NO_GAIN = 1e-9
@@ -157,6 +159,19 @@ def _derivatives(
     points: Floats, signs: Floats, weights: Floats, coefficients: Floats, link: Link
 ) -> tuple[float, Floats, Floats]:
     """The log-likelihood, its gradient, and minus its Hessian."""
+
+    def of_part(start: int) -> tuple[float, Floats, Floats]:
+        part = slice(start, start + _ROWS_PER_TASK)
+        return _sum_derivatives(points[part], signs[part], weights[part], coefficients, link)
+
+    parts = in_parallel(of_part, range(0, len(points), _ROWS_PER_TASK))
+    values, gradients, curvatures = zip(*parts, strict=True)
+    return sum(values), np.sum(gradients, axis=0), np.sum(curvatures, axis=0)
+
+
+def _sum_derivatives(
+    points: Floats, signs: Floats, weights: Floats, coefficients: Floats, link: Link
+) -> tuple[float, Floats, Floats]:
     width = len(coefficients)
     # Beside the weighted regressors stand the weights and the slopes, so one product gives all.
     value = 0.0
@@ -165,7 +180,7 @@ def _derivatives(
     buffer = np.empty((width + 1, min(_BLOCK, len(points))))
     for start in range(0, len(points), _BLOCK):
         part = slice(start, start + _BLOCK)
-        block = points[part]
+        block = np.asfortranarray(points[part])
         weighted = buffer[:, : len(block)]
         log_cdf, slope, curvature = _LOG_CDF[link](signs[part] * _index(block, coefficients))
         value += float(log_cdf @ weights[part])
@@ -173,7 +188,8 @@ def _derivatives(
         np.multiply(curvature, weights[part], out=weighted[1])
         np.multiply(block.T, weighted[1], out=weighted[2:])
         intercept += weighted[:2].sum(axis=1)
-        products += weighted @ block
+        # Unlike `@`, this lets other threads run during a product with so few entries.
+        products += np.dot(weighted, block)
     both = np.column_stack([np.r_[intercept, products[1]], products])
     return value, both[0], both[1:]
 
