@@ -35,10 +35,10 @@ SHAPES = {
 }
 
 
-def random_problem(rng, shape, queries, pool):
+def random_problem(rng, shape, queries, pool, dimensions=None):
     """Two sides and limits, with each kind of constraint present about a third of the time."""
     size = queries + pool
-    points = SHAPES[shape](rng, size, rng.choice([1, 1, 2, 3, 7, 12, 17, 40]))
+    points = SHAPES[shape](rng, size, dimensions or rng.choice([1, 1, 2, 3, 7, 12, 17, 40]))
     if rng.random() < 0.2:
         points = points[rng.integers(0, 1 + size // 10, size)]
     if rng.random() < 0.2:

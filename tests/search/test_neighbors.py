@@ -4,8 +4,11 @@ import numba
 import numpy as np
 import pytest
 
+from matchwise.search import lanes
+from matchwise.search.lanes import WIDE
 from matchwise.search.neighbors import nearest as neighbors
 from matchwise.search.neighbors.nearest import nearest
+from matchwise.search.neighbors.screen import fill_screen, screen_leaf, screen_limit, screen_size
 from matchwise.search.problem import Limits, Units
 from tests.search.problems import SHAPES, allowed_distances, correlated, random_problem
 
@@ -51,6 +54,66 @@ def test_a_bound_leaves_out_only_what_lies_beyond_its_ties(shape, seed):
     kept = unbounded.distance**2 <= farthest * (1 + 2e-15)
     assert np.array_equal(found.query, unbounded.query[kept])
     assert np.array_equal(found.index, unbounded.index[kept])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("seed", range(4))
+def test_screened_leaves_lose_no_neighbour(shape, seed):
+    """Pools with enough leaves and dimensions that most of the search goes through screens."""
+    rng = np.random.default_rng([seed, *shape.encode()])
+    queries, pool, limits = random_problem(rng, shape, 70, 6000, rng.choice([5, 12, 31]))
+    limits = replace(limits, slack=rng.choice([0, 1e-12]), tolerance=rng.choice([0, 0, 1e-5]))
+    assert_exact(queries, pool, rng.choice([1, 1, 3, 10]), limits)
+
+
+@pytest.mark.parametrize("dimensions", [5, 6, 48, 301])
+@pytest.mark.parametrize("size", [1e-30, 1e-12, 1, 1e14])
+@pytest.mark.parametrize("gap", [0, 1e-6, 1e-3, 1, 1e3])
+def test_a_screen_passes_a_unit_that_lies_on_the_bound(dimensions, size, gap):
+    """Also when every coordinate is almost half a step off, in the direction that parts the two."""
+    rng = np.random.default_rng(dimensions)
+    queries = rng.normal(size=(dimensions, WIDE))
+    queries[:, ::4] *= rng.random((dimensions, 1)) ** 20
+    units = queries + gap * abs(rng.normal(size=queries.shape))
+    for rows, off in [(queries, 0.49), (units, -0.49)]:
+        steps = np.linalg.norm(rows, axis=0) / 32_000
+        worst = (np.round(rows / steps) + off) * steps
+        worst[0] = np.sqrt(np.maximum((32_000 * steps) ** 2 - (worst[1:] ** 2).sum(axis=0), 0))
+        rows[:, 1::2] = worst[:, 1::2]
+    queries, units = (
+        (size * rows).clip(-1e15, 1e15).astype(np.float32) for rows in (queries, units)
+    )
+    bounds = ((queries.astype(float) - units) ** 2).sum(axis=0)
+    screens = np.zeros((2, 1, screen_size(dimensions)), np.float32)
+    assert lanes_that_pass_their_own_unit(queries, units, bounds, screens) == WIDE
+
+
+@numba.njit
+def lanes_that_pass_their_own_unit(queries, units, bounds, screens):
+    fill_screen(screens[0], 0, queries, 0, WIDE, len(queries))
+    fill_screen(screens[1], 0, units, 0, WIDE, len(queries))
+    limits = np.empty(WIDE, np.float32)
+    for lane in range(WIDE):
+        limits[lane] = screen_limit(screens[0], lane, bounds[lane], len(queries))
+    count = 0
+    for lane in range(WIDE):
+        count += (screen_leaf(screens[0], limits, -1, screens[1], 0, 1 << lane, 0) >> lane) & 1
+    return count
+
+
+@pytest.mark.parametrize("is_x86", [True, False])
+def test_pair_products_are_exact_in_both_spellings(is_x86, monkeypatch):
+    monkeypatch.setattr(lanes, "_IS_X86", is_x86)
+
+    @numba.njit
+    def add_products(total, a, b):
+        start = lanes.load_wide(total, 0)
+        lanes.store(total, 0, lanes.add_pair_products(start, lanes.load_wide(a, 0), b[0]))
+
+    a, b = np.random.default_rng(0).integers(-32_001, 32_002, (2, WIDE, 2), np.int16)
+    total = np.arange(WIDE, dtype=np.int32)
+    add_products(*(values.view(np.float32).ravel() for values in (total, a, b)))
+    assert np.array_equal(total, np.arange(WIDE) + a.astype(int) @ b[0])
 
 
 @pytest.mark.parametrize("threads", [1, 7])

@@ -4,6 +4,9 @@ A vector is a fixed number of float32 lanes. LLVM maps it onto whatever register
 has, so the same code runs on AVX-512, AVX2 and NEON. A place counts items from an array's start,
 whatever its shape, and is not checked. Beside a vector, a number stands for itself in every lane.
 
+A lane's 32 bits can also hold a pair of 16-bit integers, or a sum of their products. Only the
+instructions that say so may compute with those. Zero is the same in all three forms.
+
 Kernels here often index with ``np.uint64``, which spares Numba's test for a negative index.
 """
 
@@ -28,7 +31,9 @@ NARROW = 16
 WIDE = 64
 # Four running totals of this width fit in the processor's registers.
 TILE = WIDE if "+avx512f" in _cpu_features() else NARROW
+_IS_X86 = binding.get_process_triple().startswith("x86_64")
 
+_INT16 = ir.IntType(16)
 _INT32 = ir.IntType(32)
 _INT64 = ir.IntType(64)
 Emitter = Callable[..., Any]
@@ -114,6 +119,11 @@ def wide(builder: Any, number: Any) -> Any:
     return number
 
 
+@_instruction(_Vector(TILE))
+def tile(builder: Any, number: Any) -> Any:
+    return number
+
+
 @_instruction(_Vector(NARROW))
 def load_narrow(builder: Any, array: Any, place: Any) -> Any:
     return builder.load(_address(builder, array, place, NARROW), align=4)
@@ -155,13 +165,67 @@ def minus(builder: Any, a: Any, b: Any) -> Any:
 
 
 @_instruction()
+def times(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fmul(a, b)
+
+
+@_instruction()
+def divided(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fdiv(a, b)
+
+
+@_instruction()
+def square_root(builder: Any, a: Any) -> Any:
+    return _call(builder, f"llvm.sqrt.v{a.type.count}f32", a.type, a)
+
+
+@_instruction()
 def add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
     return _call(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, total)
 
 
 @_instruction()
-def subtract_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
-    return add_product(builder, total, builder.fneg(a), b)
+def pair_up(builder: Any, a: Any, b: Any) -> Any:
+    """Pairs of 16-bit integers: the low 16 bits of each lane of ``a`` and of ``b``."""
+    integers = ir.VectorType(_INT32, a.type.count)
+    low = builder.and_(builder.bitcast(a, integers), integers([0xFFFF] * integers.count))
+    high = builder.shl(builder.bitcast(b, integers), integers([16] * integers.count))
+    return builder.bitcast(builder.or_(low, high), a.type)
+
+
+@_instruction()
+def add_pair_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Add each lane's dot product of two pairs to its integer ``total``.
+
+    The same sum is spelt in two ways, since LLVM finds x86's instruction for pairs only in the
+    first, and Arm's widening multiplication only in the second.
+    """
+    width = total.type.count
+    integers = ir.VectorType(_INT32, width)
+    a = builder.bitcast(a, ir.VectorType(_INT16, 2 * width))
+    b = builder.bitcast(b, a.type)
+
+    def multiply(one: Any, other: Any) -> Any:
+        widened = ir.VectorType(_INT32, one.type.count)
+        return builder.mul(builder.sext(one, widened), builder.sext(other, widened))
+
+    def every_other(values: Any, first: int) -> Any:
+        return builder.shuffle_vector(values, values, integers(list(range(first, 2 * width, 2))))
+
+    if _IS_X86:
+        products = multiply(a, b)
+        halves = [every_other(products, first) for first in (0, 1)]
+    else:
+        halves = [multiply(every_other(a, first), every_other(b, first)) for first in (0, 1)]
+    sums = builder.add(builder.bitcast(total, integers), builder.add(*halves))
+    return builder.bitcast(sums, total.type)
+
+
+@_instruction()
+def to_floats(builder: Any, total: Any) -> Any:
+    """The values of an integer ``total``."""
+    integers = builder.bitcast(total, ir.VectorType(_INT32, total.type.count))
+    return builder.sitofp(integers, total.type)
 
 
 @_instruction()

@@ -1,16 +1,13 @@
-"""Float32 tests that rule out many units, or a box for many queries, at once.
+"""Tests that rule out many units, or a box for many queries, at once.
 
-A mask has a bit for each lane of a packet, or for each unit of a leaf. A row's columns are its
-``dimensions`` coordinates, then its ``calipers`` values, then its anti-exact codes.
+A mask has a bit for each lane of a packet, unit of a leaf, or leaf of a bundle. A row's columns are
+its ``dimensions`` coordinates, then its ``calipers`` values, then its anti-exact codes.
 """
-
-from typing import Any
 
 import numpy as np
 
-from matchwise.runtime.kernels import subroutine
+from matchwise.runtime.kernels import integer, subroutine
 from matchwise.search.lanes import (
-    NARROW,
     TILE,
     WIDE,
     add_product,
@@ -19,19 +16,23 @@ from matchwise.search.lanes import (
     first_bits,
     greater,
     lesser,
-    load_narrow,
     load_tile,
     load_wide,
     lowest_bit,
     minus,
-    narrow,
-    prefetch,
-    subtract_product,
+    tile,
+    wide,
     without_lowest,
 )
+from matchwise.search.neighbors.bundles import BUNDLE, FIRST_LEAF, LEAF_COUNT
 from matchwise.search.neighbors.float32 import Singles
-from matchwise.search.neighbors.layout import PACKET, Packet
+from matchwise.search.neighbors.layout import PACKET, Packet, Search
+from matchwise.search.neighbors.screen import screen_leaf
 from matchwise.search.neighbors.tree import HIGH, LOW
+
+# Once this many lanes in a row were near every leaf of a branch, only one in so many is tested.
+_FUTILE_TESTS = 32
+_TEST_ONE_IN = 16
 
 
 @subroutine
@@ -47,16 +48,16 @@ def lanes_near_box(
     """Those active lanes for which the node's box might hold a candidate."""
     columns = boxes.shape[2]
     near = 0
-    for first in range(0, PACKET, NARROW):
-        if not (active >> first) & first_bits(NARROW):
+    for first in range(0, PACKET, TILE):
+        if not (active >> first) & first_bits(TILE):
             continue
-        squares = narrow(0.0)
+        squares = tile(0.0)
         for j in range(dimensions):
-            values = load_narrow(queries, j * PACKET + first)
+            values = load_tile(queries, j * PACKET + first)
             nearest_in_box = greater(lesser(values, boxes[node, HIGH, j]), boxes[node, LOW, j])
             gap = minus(values, nearest_in_box)
             squares = add_product(squares, gap, gap)
-        near |= at_most(squares, load_narrow(bounds, first)) << first
+        near |= at_most(squares, load_tile(bounds, first)) << first
     for j in range(dimensions, columns):
         least = boxes[node, LOW, j]
         greatest = boxes[node, HIGH, j]
@@ -70,6 +71,84 @@ def lanes_near_box(
             codes = load_wide(queries, j * PACKET)
             near &= ~(at_most(greatest, codes) & at_most(codes, least))
     return near & active
+
+
+@subroutine
+def screen_branch(
+    search: Search, packet: Packet, branch: int, active: int, futile_tests: int
+) -> tuple[int, int, int]:
+    """Test all the leaves of a bundle's branch, first by their boxes and then by their screens.
+
+    Returns a mask of the leaves that some lanes pass, which are left in ``packet.leaf_lanes``.
+    Also returns how many scans the screens stood in for, and the new count of futile tests.
+    """
+    bundles = search.bundles
+    leaf_lanes = packet.leaf_lanes
+    dimensions = search.pool.points.shape[1]
+    calipers = len(search.calipers.widths)
+    bundle = bundles.branches[branch, BUNDLE]
+    own = first_bits(bundles.branches[branch, LEAF_COUNT]) << bundles.branches[branch, FIRST_LEAF]
+
+    for i in range(WIDE):
+        leaf_lanes[i] = 0
+    lanes_near_all = integer(0)
+    waiting = integer(0)
+    while active:
+        lane = lowest_bit(active)
+        active = without_lowest(active)
+        near = own
+        futile_tests += 1
+        if futile_tests < _FUTILE_TESTS or futile_tests % _TEST_ONE_IN == 0:
+            near &= _leaves_near_lane(bundles.boxes, bundle, packet, lane, dimensions, calipers)
+        waiting |= near
+        if near == own:
+            lanes_near_all |= 1 << lane
+            continue
+        futile_tests = 0
+        while near:
+            leaf_lanes[lowest_bit(near)] |= 1 << lane
+            near = without_lowest(near)
+
+    passed = 0
+    screened = 0
+    first = bundles.first_screen[bundle]
+    while waiting:
+        i = lowest_bit(waiting)
+        waiting = without_lowest(waiting)
+        coming = first + lowest_bit(waiting)
+        lanes = lanes_near_all | int(leaf_lanes[i])
+        live = search.tree.live[bundles.leaves[bundle, i]]
+        screened += bit_count(lanes)
+        leaf_lanes[i] = screen_leaf(
+            packet.screen, packet.screen_limits, lanes, bundles.screens, first + i, live, coming
+        )
+        if leaf_lanes[i]:
+            passed |= 1 << i
+    return passed, screened, futile_tests
+
+
+@subroutine
+def _leaves_near_lane(
+    boxes: Singles, bundle: int, packet: Packet, lane: int, dimensions: int, calipers: int
+) -> int:
+    """Those leaves of a bundle whose boxes might hold a candidate for one lane."""
+    queries = packet.queries
+    columns = boxes.shape[2]
+    lows = (2 * bundle + LOW) * columns * WIDE
+    highs = (2 * bundle + HIGH) * columns * WIDE
+    squares = wide(0.0)
+    for j in range(dimensions):
+        value = queries[np.uint64(j * PACKET + lane)]
+        below_high = lesser(value, load_wide(boxes, highs + j * WIDE))
+        gap = minus(value, greater(below_high, load_wide(boxes, lows + j * WIDE)))
+        squares = add_product(squares, gap, gap)
+    near = at_most(squares, packet.bounds[lane])
+    for j in range(dimensions, dimensions + calipers):
+        low_end = (columns + j - dimensions) * PACKET + lane
+        high_end = low_end + calipers * PACKET
+        near &= at_most(queries[low_end], load_wide(boxes, highs + j * WIDE))
+        near &= at_most(load_wide(boxes, lows + j * WIDE), queries[high_end])
+    return int(near)
 
 
 @subroutine
@@ -96,62 +175,3 @@ def perhaps_allowed(
             code = queries[j * PACKET + lane]
             allowed &= ~(at_most(values, code) & at_most(code, values))
     return allowed
-
-
-@subroutine
-def screen_leaf(
-    packet: Packet,
-    blocks: Singles,
-    offset: int,
-    length: int,
-    live: int,
-    active: int,
-    dimensions: int,
-    columns: int,
-    next_offset: int,
-) -> int:
-    """Those active lanes that might have a candidate in a leaf, by dot products.
-
-    Half a squared distance is half of each squared length, less the dot product. That needs half
-    the arithmetic of taking differences, but is too coarse to rank candidates. Four lanes, ``a``
-    to ``d``, share each load. Meanwhile the leaf at ``next_offset`` is brought into the cache.
-    """
-    queries = packet.queries
-    half_squares = packet.half_squares
-    bounds = packet.bounds
-    passed = 0
-    prefetch_step = 4 * TILE // bit_count(active)
-    while active:
-        # If fewer than four lanes are left, the first is repeated.
-        a, active = _next_lane(active, active)
-        b, active = _next_lane(active, a)
-        c, active = _next_lane(active, a)
-        d, active = _next_lane(active, a)
-        for first in range(0, WIDE, TILE):
-            to_a = to_b = to_c = to_d = load_tile(blocks, offset + columns * length + first)
-            for j in range(dimensions):
-                values = load_tile(blocks, offset + j * length + first)
-                prefetch(blocks, next_offset)
-                next_offset += prefetch_step
-                to_a = subtract_product(to_a, values, queries[np.uint64(j * PACKET + a)])
-                to_b = subtract_product(to_b, values, queries[np.uint64(j * PACKET + b)])
-                to_c = subtract_product(to_c, values, queries[np.uint64(j * PACKET + c)])
-                to_d = subtract_product(to_d, values, queries[np.uint64(j * PACKET + d)])
-            passed |= _passes(to_a, bounds[a], half_squares[a], live >> first) << a
-            passed |= _passes(to_b, bounds[b], half_squares[b], live >> first) << b
-            passed |= _passes(to_c, bounds[c], half_squares[c], live >> first) << c
-            passed |= _passes(to_d, bounds[d], half_squares[d], live >> first) << d
-    return passed
-
-
-@subroutine
-def _next_lane(active: int, otherwise: int) -> tuple[int, int]:
-    """The lowest active lane, and the mask without it."""
-    lane = lowest_bit(active) if active else otherwise
-    # Masking shows the compiler that the lane is no negative index.
-    return lane & (PACKET - 1), without_lowest(active)
-
-
-@subroutine
-def _passes(totals: Any, bound: np.float32, half_square: np.float32, live: int) -> int:
-    return 1 if at_most(totals, np.float32(0.5) * bound - half_square) & live else 0

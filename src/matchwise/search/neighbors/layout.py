@@ -8,7 +8,9 @@ from matchwise.arrays import Floats, Ints
 from matchwise.runtime.kernels import aligned, frozen
 from matchwise.search.calipers import Calipers, caliper_ends, calipers_of
 from matchwise.search.lanes import WIDE
+from matchwise.search.neighbors.bundles import Bundles, bundle_leaves
 from matchwise.search.neighbors.float32 import Rounded, Singles
+from matchwise.search.neighbors.screen import screen_size
 from matchwise.search.neighbors.splitting import DEPTH, Places
 from matchwise.search.neighbors.tree import Tree, build_tree
 from matchwise.search.problem import Limits, Units
@@ -43,6 +45,7 @@ class Search(NamedTuple):
     """
 
     tree: Tree
+    bundles: Bundles
     pool: Unrounded
     queries: Unrounded
     query_rows: Singles
@@ -64,8 +67,8 @@ class Packet(NamedTuple):
     ----------
     queries
         The lanes' float32 rows, column after column.
-    half_squares
-        A `safe_half` of each query's squared length.
+    screen, screen_limits
+        The same rows as a screen, and each lane's `screen_limit`.
     bounds
         The greatest squared float32 distance that can still matter to each lane.
     sizes, tighten_at
@@ -74,6 +77,8 @@ class Packet(NamedTuple):
         For each lane, places in the tree's order, and their squared float32 distances.
     leaf_squares
         One lane's squared distances to the units of one leaf.
+    leaf_lanes
+        For each leaf of one bundle, a mask of the lanes that may have a candidate in it.
     stack
         The nodes still to visit, each with a mask of the lanes that visit it.
     distances, buckets
@@ -81,13 +86,15 @@ class Packet(NamedTuple):
     """
 
     queries: Singles
-    half_squares: Singles
+    screen: Singles
+    screen_limits: Singles
     bounds: Singles
     sizes: Ints
     tighten_at: Ints
     candidates: Places
     squares: Singles
     leaf_squares: Singles
+    leaf_lanes: Ints
     stack: Ints
     distances: Floats
     buckets: Ints
@@ -104,8 +111,10 @@ def prepare_search(queries: Rounded, pool: Rounded, limits: Limits) -> Search:
     if queries.units.strata is not None and pool.units.strata is not None:
         roots = queries.units.strata.astype(np.int64)
         stratum_count = 1 + int(max(roots.max(), pool.units.strata.max()))
+    tree = build_tree(pool, calipers.widths, stratum_count)
     return Search(
-        tree=build_tree(pool, calipers.widths, stratum_count),
+        tree=tree,
+        bundles=bundle_leaves(tree, pool.units.points.shape[1]),
         pool=_unrounded(pool.units),
         queries=_unrounded(queries.units),
         query_rows=_query_rows(queries, calipers),
@@ -125,16 +134,18 @@ def new_packet(search: Search, room: int, lanes: int = PACKET) -> Packet:
     """A packet for up to ``lanes`` queries, with ``room`` candidates each."""
     room += 2 * WIDE
     lanes = max(1, min(lanes, _MOST_CANDIDATES // room))
-    stack_height = search.tree.nodes[:, DEPTH].max() + PACKET + 2
+    stack_height = search.tree.nodes[:, DEPTH].max() + WIDE + 2
     return Packet(
         queries=aligned(search.query_rows.shape[1] * PACKET),
-        half_squares=aligned(PACKET),
+        screen=aligned(screen_size(search.pool.points.shape[1])).reshape(1, -1),
+        screen_limits=aligned(PACKET),
         bounds=aligned(PACKET),
         sizes=np.empty(lanes, np.int64),
         tighten_at=np.empty(lanes, np.int64),
         candidates=np.empty((lanes, room), np.int32),
         squares=np.empty(lanes * room + WIDE, np.float32),
         leaf_squares=aligned(WIDE),
+        leaf_lanes=np.empty(WIDE, np.int64),
         stack=np.empty((stack_height, 2), np.int64),
         distances=np.empty(room),
         buckets=np.empty(room, np.int64),

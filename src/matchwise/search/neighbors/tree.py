@@ -10,7 +10,6 @@ from matchwise.runtime.threads import in_parallel, spans
 from matchwise.search.lanes import (
     NARROW,
     WIDE,
-    add_product,
     first_bits,
     greater,
     lesser,
@@ -45,8 +44,7 @@ class Tree(NamedTuple):
     boxes
         For each node, the ``LOW`` and ``HIGH`` value of each column.
     offsets, blocks
-        A leaf's values start at ``blocks[offsets[node]]``, column after column. A last column
-        holds a `safe_half` of each unit's squared length.
+        A leaf's values start at ``blocks[offsets[node]]``, column after column.
     live
         For each leaf, a bit for each of its units that may still be found.
     """
@@ -61,11 +59,10 @@ class Tree(NamedTuple):
 
 
 def build_tree(pool: Rounded, caliper_widths: Floats, stratum_count: int) -> Tree:
-    dimensions = pool.units.points.shape[1]
     columns = pool.rows.shape[1]
     nodes, cuts, order = split_into_nodes(pool, caliper_widths, stratum_count)
-    leaves, sizes = _leaves(nodes)
-    room = _whole_vectors(sizes) * np.int64(columns + 1)
+    leaves, sizes = ordered_leaves(nodes)
+    room = _whole_vectors(sizes) * np.int64(columns)
     offsets = np.zeros(len(nodes), np.int64)
     offsets[leaves] = room.cumsum() - room
     tree = Tree(
@@ -80,7 +77,7 @@ def build_tree(pool: Rounded, caliper_widths: Floats, stratum_count: int) -> Tre
 
     def fill(part: slice) -> None:
         corners = np.empty((2, NARROW), np.float32)
-        _fill_leaves(tree, pool.rows, dimensions, leaves[part], corners)
+        _fill_leaves(tree, pool.rows, leaves[part], corners)
 
     in_parallel(fill, spans(len(leaves), WORTH_A_THREAD // LEAF))
     _fit_branches(nodes, tree.boxes)
@@ -89,7 +86,7 @@ def build_tree(pool: Rounded, caliper_widths: Floats, stratum_count: int) -> Tre
 
 def locate(tree: Tree) -> tuple[Places, Places]:
     """Each unit's leaf, and its bit in that leaf's ``live`` mask."""
-    leaves, sizes = _leaves(tree.nodes)
+    leaves, sizes = ordered_leaves(tree.nodes)
     leaf = np.empty_like(tree.order)
     bit = np.empty_like(tree.order)
     leaf[tree.order] = leaves.repeat(sizes)
@@ -111,12 +108,6 @@ def remove(tree: Tree, leaf: int, bit: int) -> None:
             node = tree.nodes[node, PARENT]
 
 
-@subroutine
-def safe_half(dimensions: int) -> float:
-    """One half, less the share of two rows' squared lengths that their dot product can be off."""
-    return 0.5 - (dimensions + 4) * 2.0**-22
-
-
 def _whole_vectors(size: Any) -> Any:
     """``size``, rounded up to a multiple of ``NARROW``: the room that a leaf gives each column."""
     return (size + NARROW - 1) & -NARROW
@@ -125,7 +116,7 @@ def _whole_vectors(size: Any) -> Any:
 column_length = subroutine(_whole_vectors)
 
 
-def _leaves(nodes: Places) -> tuple[Ints, Places]:
+def ordered_leaves(nodes: Places) -> tuple[Ints, Places]:
     """The leaves from left to right, and their sizes."""
     leaves = np.flatnonzero(nodes[:, CHILD] == 0)
     leaves = leaves[np.argsort(nodes[leaves, START])]
@@ -133,9 +124,7 @@ def _leaves(nodes: Places) -> tuple[Ints, Places]:
 
 
 @lean_kernel
-def _fill_leaves(
-    tree: Tree, rows: Singles, dimensions: int, leaves: Ints, corners: Singles
-) -> None:
+def _fill_leaves(tree: Tree, rows: Singles, leaves: Ints, corners: Singles) -> None:
     """Copy the rows of ``leaves`` into their blocks, and find their boxes."""
     order = tree.order
     blocks = tree.blocks
@@ -162,13 +151,6 @@ def _fill_leaves(
                 for i in range(size):
                     row = np.uint32(order[np.uint64(start + i)])
                     blocks[np.uint64(offset + j * length + i)] = rows[row, np.uint64(j)]
-        for first in range(0, length, NARROW):
-            squares = narrow(0.0)
-            for j in range(dimensions):
-                values = load_narrow(blocks, offset + j * length + first)
-                squares = add_product(squares, values, values)
-            half_squares = add_product(narrow(0.0), squares, safe_half(dimensions))
-            store(blocks, offset + columns * length + first, half_squares)
 
 
 @subroutine

@@ -18,13 +18,15 @@ from matchwise.search.lanes import (
     wide,
     without_lowest,
 )
-from matchwise.search.neighbors.filters import lanes_near_box, perhaps_allowed, screen_leaf
+from matchwise.search.neighbors.bundles import BUNDLE
+from matchwise.search.neighbors.filters import lanes_near_box, perhaps_allowed, screen_branch
 from matchwise.search.neighbors.float32 import LARGEST
 from matchwise.search.neighbors.layout import PACKET, Packet, Search
 from matchwise.search.neighbors.ranking import tie_limit
+from matchwise.search.neighbors.screen import fill_screen, screen_limit
 from matchwise.search.neighbors.sorting import kth_smallest
-from matchwise.search.neighbors.splitting import AXIS, CHILD, DEPTH, START, STOP
-from matchwise.search.neighbors.tree import column_length, safe_half
+from matchwise.search.neighbors.splitting import AXIS, CHILD, START, STOP
+from matchwise.search.neighbors.tree import column_length
 
 _UNBOUNDED = 3e38  # Finite, so that the infinitely far box of an empty node is passed over.
 
@@ -32,9 +34,10 @@ _UNBOUNDED = 3e38  # Finite, so that the infinitely far box of an empty node is 
 _NODE = 0
 _LANES = 1
 
-# Leaves are screened while most scans find nothing. Each scan adds one to a count of misses, and
-# one that finds something takes several off.
-_MISSES_TO_SCREEN = 100
+# Branches are screened while most scans find nothing. Until then, going leaf by leaf, nearest
+# first, lowers the bounds sooner. Each scan adds one to a count of misses, and one that finds
+# something takes several off.
+_MISSES_TO_SCREEN = 16
 _MOST_MISSES = 200
 _MISSES_FORGIVEN = 3
 
@@ -59,29 +62,39 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
 
     They include the ``k`` nearest and their ties. False means that the packet has too little room.
     """
-    nodes, cuts, boxes, offsets, live, blocks, order = search.tree
+    nodes, cuts, boxes, offsets, live, blocks, _ = search.tree
     queries = packet.queries
     bounds = packet.bounds
     stack = packet.stack
     dimensions = search.pool.points.shape[1]
     calipers = len(search.calipers.widths)
-    columns = boxes.shape[2]
-    room = packet.candidates.shape[1]
 
     height = _load_packet(search, packet, asking, first, lanes, k)
     is_visiting_homes = True
     misses = 0
+    futile_tests = integer(0)
     while height:
         height -= 1
         is_visiting_homes &= height > 0
         node = stack[height, _NODE]
         active = stack[height, _LANES]
-        child = nodes[node, CHILD]
-        # While boxes turn hardly any lane away, every fourth level of branches is test enough.
-        if not (child and nodes[node, DEPTH] & 3 and bit_count(active) > PACKET - 8):
-            active = lanes_near_box(boxes, node, queries, bounds, active, dimensions, calipers)
+        active = lanes_near_box(boxes, node, queries, bounds, active, dimensions, calipers)
         if not active:
             continue
+        bundle = search.bundles.branches[node, BUNDLE]
+        if bundle >= 0 and misses > lanes + _MISSES_TO_SCREEN:
+            leaves, screened, futile_tests = screen_branch(
+                search, packet, node, active, futile_tests
+            )
+            misses = min(misses, _MOST_MISSES) + screened
+            while leaves:
+                i = lowest_bit(leaves)
+                leaves = without_lowest(leaves)
+                stack[height, _NODE] = search.bundles.leaves[bundle, i]
+                stack[height, _LANES] = packet.leaf_lanes[i]
+                height += 1
+            continue
+        child = nodes[node, CHILD]
         if child:
             # The child that most lanes fall in is visited first.
             left = active & at_most(load_wide(queries, nodes[node, AXIS] * PACKET), cuts[node])
@@ -93,20 +106,9 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
             height += 2
             continue
 
-        start = nodes[node, START]
         offset = offsets[node]
-        length = column_length(nodes[node, STOP] - start)
-        misses = min(misses + bit_count(active), _MOST_MISSES)
-        if misses > _MISSES_TO_SCREEN and bit_count(active) > 2:
-            # Guess the next leaf, so that it can be fetched in the meantime.
-            coming = stack[max(height - 1, 0), _NODE]
-            while nodes[coming, CHILD]:
-                value = queries[nodes[coming, AXIS] * PACKET + lowest_bit(active)]
-                coming = nodes[coming, CHILD] + (value > cuts[coming])
-            ahead = offsets[coming]
-            active = screen_leaf(
-                packet, blocks, offset, length, live[node], active, dimensions, columns, ahead
-            )
+        length = column_length(nodes[node, STOP] - nodes[node, START])
+        misses += bit_count(active)
         while active:
             lane = lowest_bit(active)
             active = without_lowest(active)
@@ -122,25 +124,41 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
             query = asking[first + lane]
             if search.homes[query] == node and not is_visiting_homes:
                 continue  # It has these candidates already.
-
             store(packet.leaf_squares, 0, squares)
-            hits &= perhaps_allowed(
-                queries, lane, blocks, offset, length, dimensions, calipers, columns
-            )
-            size = integer(packet.sizes[lane])
-            while hits:
-                i = lowest_bit(hits)
-                hits = without_lowest(hits)
-                if columns == dimensions or _is_allowed(search, query, order[start + i]):
-                    packet.candidates[lane, size] = start + i
-                    packet.squares[lane * room + size] = packet.leaf_squares[i]
-                    size += 1
-            if size >= packet.tighten_at[lane] or size > room - WIDE:
-                size = _tighten(search, packet, query, lane, size, k)
-                packet.tighten_at[lane] = size + 1 + size // 4
-                if size > room - WIDE - size // 4:
-                    return False
-            packet.sizes[lane] = size
+            if not _collect(search, packet, query, lane, node, hits, k):
+                return False
+    return True
+
+
+@subroutine
+def _collect(
+    search: Search, packet: Packet, query: int, lane: int, leaf: int, hits: int, k: int
+) -> bool:
+    """Add the allowed ``hits`` to a lane's candidates. False means that it has too little room."""
+    tree = search.tree
+    dimensions = search.pool.points.shape[1]
+    calipers = len(search.calipers.widths)
+    columns = tree.boxes.shape[2]
+    room = packet.candidates.shape[1]
+    start = tree.nodes[leaf, START]
+    length = column_length(tree.nodes[leaf, STOP] - start)
+    hits &= perhaps_allowed(
+        packet.queries, lane, tree.blocks, tree.offsets[leaf], length, dimensions, calipers, columns
+    )
+    size = integer(packet.sizes[lane])
+    while hits:
+        i = lowest_bit(hits)
+        hits = without_lowest(hits)
+        if columns == dimensions or _is_allowed(search, query, tree.order[start + i]):
+            packet.candidates[lane, size] = start + i
+            packet.squares[lane * room + size] = packet.leaf_squares[i]
+            size += 1
+    if size >= packet.tighten_at[lane] or size > room - WIDE:
+        size = _tighten(search, packet, query, lane, size, k)
+        packet.tighten_at[lane] = size + 1 + size // 4
+        if size > room - WIDE - size // 4:
+            return False
+    packet.sizes[lane] = size
     return True
 
 
@@ -163,10 +181,6 @@ def _load_packet(
         query = asking[first + lane]
         for j in range(rows.shape[1]):
             packet.queries[j * PACKET + lane] = rows[query, j]
-        square = 0.0
-        for j in range(dimensions):
-            square += rows[query, j] * rows[query, j]
-        packet.half_squares[lane] = square * safe_half(dimensions)
         radius = search.radii[query] * search.scale
         packet.bounds[lane] = _bound(radius, search.margins[query], search.relative)
         packet.sizes[lane] = 0
@@ -176,6 +190,13 @@ def _load_packet(
             stack[height, _LANES] = 0
             height += 1
         stack[height - 1, _LANES] |= 1 << lane
+    if len(search.bundles.screens):
+        fill_screen(
+            packet.screen, integer(0), packet.queries, integer(0), integer(PACKET), dimensions
+        )
+        for lane in range(lanes):
+            limit = screen_limit(packet.screen, lane, float(packet.bounds[lane]), dimensions)
+            packet.screen_limits[lane] = limit
     return height
 
 
@@ -217,6 +238,9 @@ def _tighten(search: Search, packet: Packet, query: int, lane: int, size: int, k
     if bound >= packet.bounds[lane]:
         return size
     packet.bounds[lane] = bound
+    dimensions = search.pool.points.shape[1]
+    if len(search.bundles.screens):
+        packet.screen_limits[lane] = screen_limit(packet.screen, lane, float(bound), dimensions)
     kept = 0
     for i in range(size):
         square = squares[start + i]
