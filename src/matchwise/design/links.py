@@ -293,7 +293,9 @@ class Links:
             ends = np.minimum(lowest[self.source], lowest[self.donor])
             np.minimum.at(lowest, self.source, ends)
             np.minimum.at(lowest, self.donor, ends)
-        _, set_of_link = np.unique(lowest[self.source], return_inverse=True)
+        is_lowest = np.zeros(self.group_count, bool)
+        is_lowest[lowest[self.source]] = True
+        set_of_link = (is_lowest.cumsum() - 1)[lowest[self.source]]
         set_of_group = np.full(self.group_count + 1, -1)
         set_of_group[self.source] = set_of_link
         set_of_group[self.donor] = set_of_link

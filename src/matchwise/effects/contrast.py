@@ -85,7 +85,7 @@ class Contrast:
     @cached_property
     def used(self) -> Ints:
         """The units that have any weight."""
-        return np.flatnonzero(self.weights.total)
+        return np.flatnonzero(self.weights.total != 0)
 
     @cached_property
     def total(self) -> float:

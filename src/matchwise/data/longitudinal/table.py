@@ -111,7 +111,8 @@ class Layout:
 
     def spread(self, by_row: Floats) -> Floats:
         """A column as periods by units, with NaN where there is no row."""
-        spread: Floats = np.append(by_row, np.nan).take(self.rows)
+        spread = by_row.take(self.rows).astype(float, copy=False)
+        spread[self.rows < 0] = np.nan
         return spread
 
     def varies(self, by_row: Floats) -> Bools:
@@ -262,7 +263,7 @@ def _long(
     later_start = np.full(len(ids), np.inf)
     if start is None:
         assert arm is not None
-        by_row = np.nan_to_num(arm.values, nan=UNKNOWN).astype(np.int8)
+        by_row = np.where(np.isnan(arm.values), UNKNOWN, arm.values).astype(np.int8)
         status = np.append(by_row, np.int8(UNKNOWN)).take(rows)
         rows[status == UNKNOWN] = -1
     else:

@@ -33,8 +33,9 @@ def switches_off(status: Status) -> bool:
 def with_gaps_filled(status: Status) -> Status:
     """Where treatment never ends, a unit was untreated before a 0, and is treated after a 1."""
     filled = status.copy()
-    filled[_so_far(status[::-1] == 0)[::-1]] = 0
-    filled[_so_far(status == 1)] = 1
+    is_gap = status == UNKNOWN
+    filled[is_gap & _so_far(status[::-1] == 0)[::-1]] = 0
+    filled[is_gap & _so_far(status == 1)] = 1
     return filled
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from matchwise.arrays import Floats
 from matchwise.data.covariates import Variable
-from matchwise.diagnostics.balance.differences import differences, smd_denominator
+from matchwise.diagnostics.balance.differences import standardised_gaps
 from matchwise.diagnostics.balance.weighting import Weighting
 from matchwise.findings import Finding
 from matchwise.io.frames import listing
@@ -27,16 +27,15 @@ def unbalanced_codes(
 
     ``limit`` is the standardised difference that counts as balanced.
     """
-    # Without the pairs, whose test this check does not use.
-    after = Weighting(after.treated, after.weights)
     findings = []
     for variable, suspects in _levels_beyond_chance(variables, after).items():
         as_levels = _as_levels(variable)
         if as_levels is None:
             continue
-        smds = zip(as_levels.levels, _smd(as_levels, before, after, target), strict=True)
+        gaps = standardised_gaps(as_levels, before, after, target)
+        smds = zip(as_levels.levels, gaps, strict=True)
         unbalanced = {level: smd for level, smd in smds if level in suspects and abs(smd) > limit}
-        mean_shows_it = abs(_smd(variable, before, after, target)[0]) > limit
+        mean_shows_it = abs(standardised_gaps(variable, before, after, target)[0]) > limit
         # Amounts that are just larger in one group turn from too few to too many once.
         turns = np.count_nonzero(np.diff(np.sign(list(unbalanced.values()))))
         if unbalanced and (turns > 1 or not mean_shows_it):
@@ -71,11 +70,6 @@ def _levels_beyond_chance(
         for variable, by_level in p_values.items()
     }
     return {variable: levels for variable, levels in suspects.items() if levels}
-
-
-def _smd(variable: Variable, before: Weighting, after: Weighting, target: str) -> Floats:
-    (difference,) = differences(variable, [after])
-    return difference.smd(smd_denominator(variable, before, target))
 
 
 def _as_levels(variable: Variable) -> Variable | None:

@@ -13,6 +13,7 @@ import numpy as np
 from matchwise.arrays import Floats, Ints
 from matchwise.data.covariates import Variable
 from matchwise.diagnostics.balance.weighting import PairWeights, WeightedArm, Weighting
+from matchwise.runtime.kernels import frozen, lean_kernel
 from matchwise.stats.balance_tests import paired_p_value
 
 _EPS = np.finfo(float).eps
@@ -24,6 +25,9 @@ class Denominator:
 
     sd: Floats
     source: list[str]
+
+    def standardise(self, gap: Floats) -> Floats:
+        return np.divide(gap, self.sd, out=np.zeros(len(gap)), where=gap != 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +41,6 @@ class Difference:
     p_value: Floats
     ks: Floats
     ecdf_mean: Floats
-
-    def smd(self, denominator: Denominator) -> Floats:
-        zeros = np.zeros(len(self.gap))
-        return np.divide(self.gap, denominator.sd, out=zeros, where=self.gap != 0)
 
 
 class Steps(NamedTuple):
@@ -102,17 +102,15 @@ def standardised_gaps(
     variable: Variable, before: Weighting, after: Weighting, target: str
 ) -> Floats:
     """The standardised differences under ``after`` alone, which need no sorting."""
-    return _difference(_Scaled(variable), None, after.observing(variable)).smd(
-        smd_denominator(variable, before, target)
-    )
+    scaled = _Scaled(variable)
+    treated, control = map(scaled.moments, after.observing(variable).arms)
+    gap = scaled.gap(treated, control) * scaled.width
+    return smd_denominator(variable, before, target).standardise(gap)
 
 
 def _difference(scaled: "_Scaled", steps: Steps | None, weighting: Weighting) -> Difference:
     treated, control = map(scaled.moments, weighting.arms)
-    gap = treated.mean - control.mean
-    larger_sd = np.sqrt(np.nan_to_num(np.fmax(treated.variance, control.variance)))
-    magnitude = abs(treated.mean) + abs(control.mean) + larger_sd
-    gap[abs(gap) <= scaled.rounding * magnitude] = 0
+    gap = scaled.gap(treated, control)
     pairs = weighting.pairs
     if pairs is None:
         p_value = _welch(gap, treated.variance, control.variance, weighting)
@@ -175,13 +173,20 @@ class _Scaled:
             mean = np.bincount(self._codes(arm.rows), arm.shares, self.level_count).astype(float)
             spread = np.where(mean > 1 - self.rounding, 0, mean * (1 - mean))
         else:
-            values = self._numbers(arm.rows)
-            mean = np.array([np.sum(values * arm.shares)])
-            values -= mean
-            spread = np.array([np.einsum("i,i,i", values, values, arm.shares)])
+            values = frozen(self.values, np.float64)
+            found = _mean_and_spread(values, arm.rows, arm.shares, self.origin, self.width)
+            mean, spread = np.reshape(found, (2, 1))
             spread[spread <= (100 * _EPS * mean) ** 2] = 0
         size = arm.effective_size
         return _Moments(mean, spread * (size / (size - 1) if size > 1 else np.nan))
+
+    def gap(self, treated: _Moments, control: _Moments) -> Floats:
+        """The difference in means, or 0 if rounding alone could have made it."""
+        gap = treated.mean - control.mean
+        larger_sd = np.sqrt(np.fmax(np.fmax(treated.variance, control.variance), 0))
+        magnitude = abs(treated.mean) + abs(control.mean) + larger_sd
+        gap[abs(gap) <= self.rounding * magnitude] = 0
+        return gap
 
     def mean_squared_gap(self, pairs: PairWeights) -> Floats:
         """The mean over pairs of (a - b)² = a² + b² - 2ab, from sums over groups of units."""
@@ -209,6 +214,24 @@ class _Scaled:
         values -= self.origin
         values /= self.width
         return values
+
+
+@lean_kernel
+def _mean_and_spread(
+    values: Floats, rows: Ints, shares: Floats, origin: float, width: float
+) -> tuple[float, float]:
+    """The weighted mean of ``(values[rows] - origin) / width``, and the mean square about it."""
+    mean = 0.0
+    for i in range(len(rows)):
+        mean += shares[i] * ((values[rows[i]] - origin) / width)
+    # The second pass also finds what rounding did to the first.
+    error = 0.0
+    squares = 0.0
+    for i in range(len(rows)):
+        deviation = (values[rows[i]] - origin) / width - mean
+        error += shares[i] * deviation
+        squares += shares[i] * deviation**2
+    return mean + error, squares - error**2
 
 
 def _welch(gap: Floats, variance_1: Floats, variance_0: Floats, weighting: Weighting) -> Floats:

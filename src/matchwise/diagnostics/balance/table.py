@@ -58,7 +58,7 @@ def balance_table(
                     "stage": [stage] * len(names),
                     "mean_treated": difference.mean_treated,
                     "mean_control": difference.mean_control,
-                    "smd": difference.smd(denominator),
+                    "smd": denominator.standardise(difference.gap),
                     "variance_ratio": difference.variance_ratio,
                     "ks": difference.ks,
                     "p_value": difference.p_value,

@@ -56,10 +56,12 @@ def beyond_data(fitted_scores: Floats, target_scores: Floats, added_variances: F
     The scores run along the direction in which the targets differ from the fitted units.
     """
     # Equal scores must count alike, whatever rounding did to them.
-    from_here = target_scores - 1e-7
+    order = np.argsort(target_scores)
+    from_here = target_scores[order] - 1e-7
     fitted_further = len(fitted_scores) - np.searchsorted(np.sort(fitted_scores), from_here)
-    targets_further = len(target_scores) - np.searchsorted(np.sort(target_scores), from_here)
-    plenty = (fitted_further / (_FEW_FITTED + _FITTED_PER_TARGET * targets_further)) ** 2
+    targets_further = len(target_scores) - np.searchsorted(target_scores[order], from_here)
+    plenty = np.empty(len(order))
+    plenty[order] = (fitted_further / (_FEW_FITTED + _FITTED_PER_TARGET * targets_further)) ** 2
     within: Floats = plenty / (1 + plenty) / (1 + (added_variances.clip(0) / _WILD_VARIANCE) ** 2)
     return 1 - within
 

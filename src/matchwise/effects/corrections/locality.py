@@ -74,8 +74,8 @@ def _distance_outside(columns: list[Floats], core: Ints, rows: Ints) -> Floats:
         transform = whitening(spread.correlation) / spread.sd[:, None]
 
         def radii(units: Ints) -> Floats:
-            centred = np.column_stack([column[units] for column in varying]) - spread.mean
-            lengths: Floats = np.linalg.norm(centred @ transform, axis=1)
+            centred = np.array([column[units] for column in varying]) - spread.mean[:, None]
+            lengths: Floats = np.linalg.norm(transform.T @ centred, axis=0)
             return lengths
 
         outside = np.maximum(outside, (radii(rows) / radii(core).max() - 1) / 2)

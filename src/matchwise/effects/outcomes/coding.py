@@ -126,9 +126,11 @@ def status_coding(levels: Levels, event: object, censored: object, competing: ob
         )
     _refuse_unknown(levels, unnamed, "Otherwise name them with censored= or competing=.")
     rivals += unnamed
-    status = np.full(len(levels.positions), np.nan)
+    # The last entry is for gaps.
+    by_level = np.full(len(levels.labels) + 1, np.nan)
     for code, chosen in ((EVENT, events), (CENSORED, censorings), (COMPETING, rivals)):
-        status[np.isin(levels.positions, chosen)] = code
+        by_level[list(chosen)] = code
+    status = by_level[np.fmin(levels.positions, len(levels.labels)).astype(np.int64)]
     coding = _coding(levels, status, events, {"censored": censorings, "competing": rivals})
     return coding._replace(findings=(*coding.findings, *_taken_as_competing(levels, unnamed)))
 

@@ -42,13 +42,13 @@ class Arms:
 
     @cached_property
     def used(self) -> Ints:
-        return np.flatnonzero(self.weights)
+        return np.flatnonzero(self.weights != 0)
 
     @cached_property
     def members(self) -> tuple[Ints, Ints]:
         """Each arm's units in use."""
-        is_treated = self.treated[self.used]
-        return self.used[is_treated], self.used[~is_treated]
+        in_use = self.weights != 0
+        return np.flatnonzero(in_use & self.treated), np.flatnonzero(in_use & ~self.treated)
 
     @cached_property
     def shares(self) -> tuple[Floats, Floats]:

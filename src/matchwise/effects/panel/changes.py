@@ -205,7 +205,7 @@ class ChangeModel:
         has_no_match = present & members.treated & (weights == 0)
 
         say = self._say(weights) * (present & ~members.treated)
-        controls = np.flatnonzero(say)
+        controls = np.flatnonzero(say > 0)
         strata, stratum_of_control = _renumbered(members.stratum, controls)
         # Without its matches, a unit can still be compared with what the regression predicts, as
         # long as controls like it remain.

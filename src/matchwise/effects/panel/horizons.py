@@ -70,10 +70,13 @@ class HorizonEffects:
         advance = tracker("Estimating")
         found = {}
         for done, horizon in enumerate(horizons):
-            advance(done / len(horizons))
             # A correction would set a lag that it adjusts for to zero, and hide its imbalance.
             models = self._uncorrected if self.role(horizon) == "matched on" else self.models
-            shares = Contributions.joined([model.contributions(horizon) for model in models])
+            parts: list[Contributions] = []
+            for model in models:
+                advance((done + len(parts) / len(models)) / len(horizons))
+                parts.append(model.contributions(horizon))
+            shares = Contributions.joined(parts)
             targets = np.flatnonzero(self.treated & (shares.weight > 0))
             if not len(targets):
                 continue
@@ -94,7 +97,7 @@ class HorizonEffects:
 
     def by_cohort(self) -> dict[int, MeanEffect]:
         found = {}
-        for cohort, rows in by_code(np.flatnonzero(self.total.weight), self.cohort).items():
+        for cohort, rows in by_code(np.flatnonzero(self.total.weight != 0), self.cohort).items():
             treated = self.treated[rows]
             if treated.any():
                 shares = self.total.take(rows)

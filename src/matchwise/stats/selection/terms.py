@@ -92,8 +92,7 @@ def factor_values(factor: Factor, bins: Bins, values: Floats) -> Floats:
     past_bend: Floats = values - float(bins.means[factor.knot - 1])
     if factor.shape == Shape.HINGE_DOWN:
         past_bend *= -1
-    past_bend[past_bend < 0] = 0
-    return past_bend
+    return past_bend.clip(0, out=past_bend)
 
 
 def term_values(term: Term, bins: Sequence[Bins], covariates: Sequence[Floats]) -> Floats:
