@@ -238,6 +238,18 @@ def greater(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+@_instruction(types.float32)
+def least_among(builder: Any, a: Any, mask: Any) -> Any:
+    """The least of the lanes whose bits are set. None of those may be NaN."""
+    width = a.type.count
+    bits = builder.trunc(mask, ir.IntType(width))
+    is_chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), width))
+    chosen = builder.select(is_chosen, a, a.type([float("inf")] * width))
+    least = _call(builder, f"llvm.vector.reduce.fmin.v{width}f32", ir.FloatType(), chosen)
+    least.fastmath.add("nnan")
+    return least
+
+
 @_instruction(types.int64)
 def at_most(builder: Any, a: Any, b: Any) -> Any:
     """A mask whose bit ``i`` is set when ``a[i] <= b[i]``."""

@@ -44,12 +44,14 @@ class Bundles(NamedTuple):
 
 def bundle_leaves(tree: Tree, dimensions: int) -> Bundles:
     nodes = tree.nodes
+    if dimensions < _FEWEST_DIMENSIONS:
+        return _no_bundles(len(nodes))
     leaves, sizes = ordered_leaves(nodes)
     leaves = leaves[sizes > 0]
     first = np.searchsorted(nodes[leaves, START], nodes[:, START])
     counts = np.searchsorted(nodes[leaves, START], nodes[:, STOP]) - first
 
-    fits = (counts <= WIDE) & (nodes[:, CHILD] > 0) & (dimensions >= _FEWEST_DIMENSIONS)
+    fits = (counts <= WIDE) & (nodes[:, CHILD] > 0)
     parent_fits = fits[nodes[:, PARENT]] & (nodes[:, PARENT] >= 0)
     tops = np.flatnonzero(fits & ~parent_fits & (counts >= _FEWEST_LEAVES))
     # Spare lanes hold the leaves that follow, which no branch of this bundle asks for.
@@ -77,6 +79,16 @@ def bundle_leaves(tree: Tree, dimensions: int) -> Bundles:
         boxes=boxes,
         screens=screens,
         first_screen=counts[tops].cumsum() - counts[tops],
+    )
+
+
+def _no_bundles(node_count: int) -> Bundles:
+    return Bundles(
+        branches=np.full((node_count, 3), -1),
+        leaves=np.empty((0, WIDE), np.int64),
+        boxes=np.empty((0, 2, 0, WIDE), np.float32),
+        screens=np.empty((0, 0), np.float32),
+        first_screen=np.empty(0, np.int64),
     )
 
 

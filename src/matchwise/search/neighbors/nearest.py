@@ -10,6 +10,7 @@ from matchwise.arrays import Floats, Ints
 from matchwise.runtime.kernels import frozen, integer, lean_kernel
 from matchwise.runtime.memory import available
 from matchwise.runtime.threads import in_parallel, spans, thread_count
+from matchwise.search.lanes import prefetch
 from matchwise.search.neighbors.float32 import round_sides
 from matchwise.search.neighbors.layout import PACKET, Packet, Search, new_packet, prepare_search
 from matchwise.search.neighbors.ranking import bounded, rank_candidates, ties_with
@@ -126,7 +127,8 @@ class PairBudget:
 def _batches(queries: int, pool_size: int, dimensions: int) -> list[slice]:
     """Long enough to be worth a thread, and short enough for progress even in a full scan."""
     packets = -(-queries // PACKET)
-    fewest_packets = max(2, 25_000 // (pool_size + 1000))
+    # A packet is soon done in a small pool, or in few dimensions.
+    fewest_packets = max(2, 25_000 // (pool_size + 1000), 32 // max(dimensions, 1))
     usual_packets = min(64, 1 + 300_000_000 // (1 + pool_size * dimensions))
     batches_per_thread = max(20, packets // (usual_packets * thread_count()))
     parts = spans(packets, fewest_packets, batches_per_thread)
@@ -178,6 +180,10 @@ def _search_until_full(
             lanes += 1
         if not walk(search, packet, asking, done, lanes, k):
             return done, filled, True
+        for lane in range(lanes):
+            if packet.sizes[lane]:
+                row = search.tree.order[packet.candidates[lane, 0]]
+                prefetch(search.pool.points, row * search.pool.points.shape[1])
         for lane in range(lanes):
             query = asking[done]
             stop = rank_candidates(search, packet, query, lane, k, index, distance, filled)

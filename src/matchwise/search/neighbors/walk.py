@@ -11,9 +11,11 @@ from matchwise.search.lanes import (
     at_most,
     bit_count,
     first_bits,
+    least_among,
     load_wide,
     lowest_bit,
     minus,
+    prefetch,
     store,
     wide,
     without_lowest,
@@ -41,19 +43,30 @@ _MISSES_TO_SCREEN = 16
 _MOST_MISSES = 200
 _MISSES_FORGIVEN = 3
 
+_DESCENDING_TOGETHER = 16
+
 
 @lean_kernel
 def find_homes(search: Search, asking: Ints) -> None:
     """Record the leaf that each of the queries ``asking`` falls in."""
     nodes = search.tree.nodes
     cuts = search.tree.cuts
-    for i in range(len(asking)):
-        query = asking[i]
-        node = search.roots[query]
-        while nodes[node, CHILD]:
-            goes_right = search.query_rows[query, nodes[node, AXIS]] > cuts[node]
-            node = nodes[node, CHILD] + goes_right
-        search.homes[query] = node
+    homes = search.homes
+    # Several queries go down a level at a time, so that their waits for memory overlap.
+    for first in range(0, len(asking), _DESCENDING_TOGETHER):
+        stop = min(first + _DESCENDING_TOGETHER, len(asking))
+        for i in range(first, stop):
+            homes[asking[i]] = search.roots[asking[i]]
+        is_descending = True
+        while is_descending:
+            is_descending = False
+            for i in range(first, stop):
+                query = np.uint64(asking[i])
+                node = np.uint64(homes[query])
+                if nodes[node, CHILD]:
+                    goes_right = search.query_rows[query, nodes[node, AXIS]] > cuts[node]
+                    homes[query] = nodes[node, CHILD] + goes_right
+                    is_descending = True
 
 
 @subroutine
@@ -124,6 +137,10 @@ def walk(search: Search, packet: Packet, asking: Ints, first: int, lanes: int, k
             query = asking[first + lane]
             if search.homes[query] == node and not is_visiting_homes:
                 continue  # It has these candidates already.
+            if k == 1 and boxes.shape[2] == dimensions:
+                # With no rule to forbid it, the nearest hit rules out most others at once.
+                _lower_bound(search, packet, query, lane, least_among(squares, hits))
+                hits &= at_most(squares, bounds[lane])
             store(packet.leaf_squares, 0, squares)
             if not _collect(search, packet, query, lane, node, hits, k):
                 return False
@@ -179,6 +196,8 @@ def _load_packet(
     height = 1
     for lane in range(lanes):
         query = asking[first + lane]
+        prefetch(search.slacks, query)
+        prefetch(search.queries.points, query * dimensions)
         for j in range(rows.shape[1]):
             packet.queries[j * PACKET + lane] = rows[query, j]
         radius = search.radii[query] * search.scale
@@ -223,24 +242,30 @@ def _bound(distance: float, margin: float, relative: float) -> float:
 
 
 @subroutine
-def _tighten(search: Search, packet: Packet, query: int, lane: int, size: int, k: int) -> int:
-    """Lower a lane's bound to what its k-th candidate proves, and return how many remain."""
-    candidates = packet.candidates
-    squares = packet.squares
-    start = lane * candidates.shape[1]
+def _lower_bound(search: Search, packet: Packet, query: int, lane: int, square: np.float32) -> None:
+    """Lower a lane's bound to what is proved by a k-th candidate at this squared distance."""
     margin = search.margins[query]
-    kth = np.sqrt(np.float64(kth_smallest(squares, start, size, k)))
+    kth = np.sqrt(np.float64(square))
     if kth + margin >= LARGEST / 2:
-        return size  # A unit may have been clipped, and be farther than it shows.
+        return  # A unit may have been clipped, and be farther than it shows.
     true_kth_at_most = (kth + margin) / (1 - search.relative) / search.scale
     farthest_tie = tie_limit(true_kth_at_most, search.slacks[query], search.tolerance)
     bound = np.float32(_bound(farthest_tie * search.scale, margin, search.relative))
-    if bound >= packet.bounds[lane]:
-        return size
-    packet.bounds[lane] = bound
-    dimensions = search.pool.points.shape[1]
-    if len(search.bundles.screens):
-        packet.screen_limits[lane] = screen_limit(packet.screen, lane, float(bound), dimensions)
+    if bound < packet.bounds[lane]:
+        packet.bounds[lane] = bound
+        if len(search.bundles.screens):
+            dimensions = search.pool.points.shape[1]
+            packet.screen_limits[lane] = screen_limit(packet.screen, lane, float(bound), dimensions)
+
+
+@subroutine
+def _tighten(search: Search, packet: Packet, query: int, lane: int, size: int, k: int) -> int:
+    """Drop the candidates that a lane's k-th rules out, and return how many remain."""
+    candidates = packet.candidates
+    squares = packet.squares
+    start = lane * candidates.shape[1]
+    _lower_bound(search, packet, query, lane, kth_smallest(squares, start, size, k))
+    bound = packet.bounds[lane]
     kept = 0
     for i in range(size):
         square = squares[start + i]
