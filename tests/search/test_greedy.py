@@ -87,6 +87,26 @@ def test_putting_off_chains_and_rebuilding_trees_changes_no_pair(shape, closest_
 
 
 @pytest.mark.parametrize("closest_first", [False, True])
+def test_a_large_pool_in_many_dimensions_is_used_up_as_by_sorting(closest_first):
+    size = 1500
+    points = np.random.default_rng(4).normal(size=(2 * size, 8))
+    queries = Units(points[:size] + 0.2)
+    pool = Units(points[size:])
+    found, _ = greedy(queries, pool, np.ones(size, int), Limits(), closest_first=closest_first)
+
+    table = allowed_distances(queries, pool, Limits())
+    in_turn = table.argsort(axis=1) + size * np.arange(size)[:, None]
+    expected = {}
+    used = set()
+    for place in (table.argsort(axis=None) if closest_first else in_turn.ravel()).tolist():
+        query, unit = divmod(place, size)
+        if query not in expected and unit not in used:
+            expected[query] = unit
+            used.add(unit)
+    assert dict(zip(found.query, found.index, strict=True)) == expected
+
+
+@pytest.mark.parametrize("closest_first", [False, True])
 def test_distant_groups_that_exhaust_the_pool(closest_first):
     points = np.random.default_rng(0).normal(size=(1300, 3))
     queries, pool = Units(points[:700] + 10), Units(points[700:])

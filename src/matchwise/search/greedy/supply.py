@@ -13,11 +13,12 @@ from matchwise.search.greedy.available import (
     Shortlists,
     find_lowest_rows,
 )
+from matchwise.search.neighbors.bundles import bundle_leaves
 from matchwise.search.neighbors.float32 import Rounded
 from matchwise.search.neighbors.layout import Search, new_packet
 from matchwise.search.neighbors.nearest import neighbors_of
 from matchwise.search.neighbors.splitting import PARENT
-from matchwise.search.neighbors.tree import Tree, build_tree, locate
+from matchwise.search.neighbors.tree import build_tree, locate
 
 # A tree is rebuilt when under this share of its cells are left, unless they are very few.
 _SHARE_TO_REBUILD = 0.6
@@ -63,9 +64,9 @@ class Supply:
 
     def refill(self, uses: Bools | int) -> None:
         """Start again with these uses."""
-        self.available = self._unused
-        tree = self._unused.search.tree
-        self._set_tree(tree._replace(boxes=tree.boxes.copy(), live=tree.live.copy()))
+        search = self._unused.search
+        tree = search.tree._replace(boxes=search.tree.boxes.copy(), live=search.tree.live.copy())
+        self.available = self._unused._replace(search=search._replace(tree=tree))
         self.available.uses[:] = uses
         self.available.lists.complete_to[:] = NO_LIST
         find_lowest_rows(self.available)
@@ -141,11 +142,12 @@ class Supply:
         leaf = np.empty_like(side.leaf)
         bit = np.empty_like(side.bit)
         leaf[left], bit[left] = locate(tree)
-        self.available = side._replace(leaf=leaf, bit=bit)
-        self._set_tree(tree._replace(order=left[tree.order].astype(tree.order.dtype)))
-
-    def _set_tree(self, tree: Tree) -> None:
-        self.available = self.available._replace(search=self.available.search._replace(tree=tree))
+        search = side.search._replace(
+            tree=tree._replace(order=left[tree.order].astype(tree.order.dtype)),
+            bundles=bundle_leaves(tree, self._cells.units.points.shape[1]),
+        )
+        packet = new_packet(search, 2 * len(left), lanes=1)
+        self.available = side._replace(search=search, leaf=leaf, bit=bit, packet=packet)
 
     def _entries_left(self, asking: Ints) -> tuple[Ints, Ints]:
         """Each entry of these lists whose cell is not used up: whose it is, and its place."""
