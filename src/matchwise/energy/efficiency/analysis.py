@@ -1,7 +1,7 @@
 """One way of analysing the bills: risk sets, a method and the matches that it made."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
@@ -16,7 +16,7 @@ from matchwise.energy.efficiency.adjustments import MemberTotals
 from matchwise.energy.efficiency.homes import Homes
 from matchwise.energy.efficiency.impact import Impact, SavingsEstimate, summarize_impact
 from matchwise.energy.efficiency.matching import history_of
-from matchwise.energy.efficiency.models import FEWEST_ALONE, estimate_impact, stack_of
+from matchwise.energy.efficiency.models import FEWEST_ALONE, MonthlyFits, estimate_impact, stack_of
 from matchwise.energy.efficiency.options import Model, Options
 from matchwise.energy.efficiency.usage.climate import Climate
 from matchwise.energy.efficiency.usage.monthly import MonthlyUse
@@ -26,7 +26,10 @@ _MOST_PLACEBO_MONTHS = 3
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """The inputs, and what came of matching. ``method`` is None if every candidate is a control."""
+    """The inputs, and what came of matching. ``method`` is None if every candidate is a control.
+
+    Analyses of some of the same matches, such as one cohort's or one year's, share their ``fits``.
+    """
 
     homes: Homes
     monthly: MonthlyUse
@@ -34,6 +37,7 @@ class Analysis:
     options: Options
     method: Method | None = None
     results: Sequence[MatchedRiskSet] = ()
+    fits: MonthlyFits = field(default_factory=MonthlyFits)
 
     def matching(
         self, risk_sets: Sequence[RiskSet], method: Method | None, inspect: Inspector | None = None
@@ -47,7 +51,7 @@ class Analysis:
             seed=self.options.seed,
             inspect=inspect,
         )
-        return replace(self, method=method, results=results)
+        return replace(self, method=method, results=results, fits=MonthlyFits())
 
     @property
     def risk_sets(self) -> list[RiskSet]:
@@ -106,7 +110,11 @@ class Analysis:
                 self.climate.degrees(rows.period, rows.unit)
 
     def impact_under(self, model: Model, month: int | None = None) -> Impact:
-        return estimate_impact(self.stack, self.monthly, model, self.climate, month=month)
+        # No table repeats the regressions of another model.
+        fits = self.fits if model == self.options.model else None
+        return estimate_impact(
+            self.stack, self.monthly, model, self.climate, month=month, fits=fits
+        )
 
     def reconciled(self, parts: Sequence[Impact], whole: Impact) -> list[Impact]:
         """Make separate estimates for the ``parts`` of a ``whole`` add up to it.

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from matchwise.arrays import Floats, Ints
+from matchwise.arrays import Bools, Floats, Ints
 from matchwise.design.panel.matching import MatchedRiskSet
 from matchwise.design.panel.members import CrossSection, Members
 from matchwise.design.stack import Stack
@@ -15,6 +16,7 @@ from matchwise.energy.efficiency.options import LAGGED_MODELS, Model
 from matchwise.energy.efficiency.usage.climate import Climate
 from matchwise.energy.efficiency.usage.monthly import MonthlyUse
 from matchwise.runtime import memory
+from matchwise.runtime.progress import tracker
 from matchwise.stats.estimate import Estimate
 from matchwise.stats.jackknife import jackknifed_coefficient
 from matchwise.stats.least_squares import Fit, regress
@@ -25,6 +27,8 @@ _ROWS_FOR_EACH_REGRESSOR = 8
 # Controls that outweigh participants this much set the slopes alone.
 _DOMINANT_WEIGHT = 1e6
 _BYTES_A_ROW = 200
+_BYTES_A_KEPT_MEMBER = 9
+_MOST_KEPT_BYTES = 200e6
 # The summaries of the baseline that a month's regression adjusts for, the most telling first.
 _LAGS = ("mean", "same_month", "last_month", "peak")
 _RELATIVE_LAGS = (*_LAGS, "last_quarter", "seasonality", "log_size", "inverse_size")
@@ -40,6 +44,44 @@ def stack_of(results: Sequence[MatchedRiskSet], home_count: int) -> Stack[Member
     return Stack([*large, Members.joined(small)] if small else large, home_count)
 
 
+class _MonthImpact(NamedTuple):
+    """One layer's part in an `Impact`, in one month.
+
+    ``change`` is that in use a day, and ``has_weight`` marks the members behind it.
+    """
+
+    change: Estimate
+    days: float
+    reference: float
+    gross: float
+    has_weight: Bools
+
+
+class MonthlyFits:
+    """The lagged regressions on one set of matches, kept for the many tables that repeat them.
+
+    A month's regression depends only on its layer, and on which participants count in it.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[Model, int, bytes, bytes], _MonthImpact | None] = {}
+        self._bytes = 0
+
+    def of(
+        self, members: Members, month: int, monthly: MonthlyUse, model: Model
+    ) -> _MonthImpact | None:
+        participants = members.units[members.treated]
+        is_counted = members.followed_in(month)[members.treated]
+        key = (model, month, participants.tobytes(), is_counted.tobytes())
+        if key in self._kept:
+            return self._kept[key]
+        impact = _lagged_impact(members, month, monthly, model, extrapolate=False)
+        self._bytes += _BYTES_A_KEPT_MEMBER * (len(members.units) + len(participants))
+        if self._bytes <= _MOST_KEPT_BYTES:
+            self._kept[key] = impact
+        return impact
+
+
 def estimate_impact(
     stack: Stack[Members],
     monthly: MonthlyUse,
@@ -48,33 +90,35 @@ def estimate_impact(
     *,
     month: int | None = None,
     extrapolate: bool = False,
+    fits: MonthlyFits | None = None,
 ) -> Impact:
     """Estimate savings in each layer, in all its months or in one, and add them up.
 
     To ``extrapolate`` is to predict participants' use from a lagged model of controls alone.
     """
-    tally = _UseTally(monthly)
+    tally = _UseTally(monthly.panel.unit_count)
+    advance = tracker("Estimating")
 
-    def changes(members: Members) -> Iterator[tuple[list[CrossSection], Estimate]]:
-        """Each regression's change in use a day, after the months for which it holds."""
-        follow_up = members.follow_up(monthly.panel, only=month)
-        if model in LAGGED_MODELS:
-            for rows in follow_up:
-                yield [rows], _lagged_change(members, rows, monthly, model, extrapolate)
-            return
-        months = list(follow_up)
-        if months:
+    def month_impacts(members: Members) -> Iterator[_MonthImpact | None]:
+        if model not in LAGGED_MODELS:
             weather = climate if model == "degree-days" else None
-            table = FixedEffectsTable.of(members, months, monthly, weather)
-            fit = table.fit([table.dose, *table.degrees], members.clusters.of_member)
-            yield months, first_coefficient(fit, len(members.clusters.units))
+            yield from _fixed_effects_impacts(members, month, monthly, weather)
+            return
+        follow_up = range(members.follow_up_start.min(), members.follow_up_stop.max())
+        for period in follow_up:
+            if month not in (None, period):
+                continue
+            if fits is None:
+                yield _lagged_impact(members, period, monthly, model, extrapolate=extrapolate)
+            else:
+                yield fits.of(members, period, monthly, model)
 
     def energy_saved(members: Members) -> Estimate:
         saved = Estimate(0.0, np.zeros(len(members.clusters.units)))
-        for months, change in changes(members):
-            if not np.isnan(change.value):
-                days = sum(tally.add(members, rows, change.value) for rows in months)
-                saved += change * -days
+        for impact in filter(None, month_impacts(members)):
+            tally.add(members, impact)
+            saved += impact.change * -impact.days
+        advance((stack.layers.index(members) + 1) / len(stack.layers))
         return saved
 
     saved = stack.estimate(energy_saved)
@@ -206,27 +250,64 @@ class FixedEffectsTable:
 class _UseTally:
     """Adds up the days, use and homes behind an `Impact`, month by month."""
 
-    def __init__(self, monthly: MonthlyUse) -> None:
-        self.monthly = monthly
+    def __init__(self, home_count: int) -> None:
         self.days = 0.0
         self.reference = 0.0
         self.gross = 0.0
-        self.participants = np.zeros(monthly.panel.unit_count, bool)
-        self.controls = np.zeros(monthly.panel.unit_count, bool)
+        self.participants = np.zeros(home_count, bool)
+        self.controls = np.zeros(home_count, bool)
 
-    def add(self, members: Members, rows: CrossSection, change_per_day: float) -> float:
-        """Count a month in which the programme changed use so much. Return its participant-days."""
-        _, active_days = active_participants(members, rows.period, self.monthly)
-        days = float(active_days.sum())
-        participants = rows.treated_only()
-        use = participants.values(self.monthly.use)
-        without_programme = use - change_per_day * _mean_exposure(participants, self.monthly)
-        self.days += days
-        self.reference += days * float(np.average(without_programme, weights=participants.weight))
-        self.gross += days * float(np.average(np.abs(use), weights=participants.weight))
-        self.participants[participants.unit] = True
-        self.controls[rows.unit[~rows.treated]] = True
-        return days
+    def add(self, members: Members, impact: _MonthImpact) -> None:
+        self.days += impact.days
+        self.reference += impact.reference
+        self.gross += impact.gross
+        self.participants[members.units[impact.has_weight & members.treated]] = True
+        self.controls[members.units[impact.has_weight & ~members.treated]] = True
+
+
+def _lagged_impact(
+    members: Members, month: int, monthly: MonthlyUse, model: Model, *, extrapolate: bool
+) -> _MonthImpact | None:
+    rows = next(members.follow_up(monthly.panel, only=month), None)
+    if rows is None:
+        return None
+    change = _lagged_change(members, rows, monthly, model, extrapolate)
+    return _month_impact(members, rows, monthly, change)
+
+
+def _fixed_effects_impacts(
+    members: Members, only: int | None, monthly: MonthlyUse, climate: Climate | None
+) -> list[_MonthImpact | None]:
+    """One regression gives the change in all the months."""
+    months = list(members.follow_up(monthly.panel, only=only))
+    if not months:
+        return []
+    table = FixedEffectsTable.of(members, months, monthly, climate)
+    fit = table.fit([table.dose, *table.degrees], members.clusters.of_member)
+    change = first_coefficient(fit, len(members.clusters.units))
+    return [_month_impact(members, rows, monthly, change) for rows in months]
+
+
+def _month_impact(
+    members: Members, rows: CrossSection, monthly: MonthlyUse, change: Estimate
+) -> _MonthImpact | None:
+    """None if the regression could not tell the ``change``."""
+    if np.isnan(change.value):
+        return None
+    _, active_days = active_participants(members, rows.period, monthly)
+    days = float(active_days.sum())
+    participants = rows.treated_only()
+    use = participants.values(monthly.use)
+    without_programme = use - change.value * _mean_exposure(participants, monthly)
+    has_weight = np.zeros(len(members.units), bool)
+    has_weight[rows.member] = True
+    return _MonthImpact(
+        change=change,
+        days=days,
+        reference=days * float(np.average(without_programme, weights=participants.weight)),
+        gross=days * float(np.average(np.abs(use), weights=participants.weight)),
+        has_weight=has_weight,
+    )
 
 
 def _mean_exposure(participants: CrossSection, monthly: MonthlyUse) -> float:

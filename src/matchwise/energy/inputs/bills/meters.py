@@ -98,8 +98,10 @@ def _daily_use(
         in_service_until = max(replaced - origin, 0)
         lacking[in_service_from:in_service_until] += 1
         for i in range(first[meter], stop[meter]):
-            for day in range(bills.start[i] - origin, bills.end[i] - origin):
-                rates[day] += bills.use[i] / days_of(bills, i)
+            rate = bills.use[i] / days_of(bills, i)
+            # Unsigned days spare numba its check for negative indices, so it takes many at once.
+            for day in range(np.uint64(bills.start[i] - origin), np.uint64(bills.end[i] - origin)):
+                rates[day] += rate
                 is_billed[day] = True
                 lacking[day] -= 1
     return origin, rates, is_billed & (lacking == 0)
@@ -113,7 +115,7 @@ def _tally_unknown_days(
     for meter in range(len(first)):
         for i in range(first[meter], stop[meter]):
             unknown = 0
-            for day in range(bills.start[i] - origin, bills.end[i] - origin):
+            for day in range(np.uint64(bills.start[i] - origin), np.uint64(bills.end[i] - origin)):
                 unknown += not is_known[day]
             energy = abs(bills.use[i]) * unknown / days_of(bills, i)
             tally[ENERGY, BillRule.KEPT.value] -= energy
