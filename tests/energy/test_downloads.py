@@ -210,3 +210,50 @@ def test_a_dot_in_a_files_name_is_part_of_its_id(tmp_path):
     result = mw.energy.savings(tmp_path, data.participants.with_columns(dotted), design="opt-in")
     expected = mw.energy.savings(data.bills, data.participants, design="opt-in")
     assert result.percent == pytest.approx(expected.percent)
+
+
+def test_coarser_readings_serve_where_the_finer_do_not_reach(read):
+    quarters = ({"uom": 72}, [(NOON + HOUR + 900 * n, 900, 250) for n in range(4)])
+    hours = ({"uom": 72}, [(NOON + HOUR * n, HOUR, 1000 * (n + 2)) for n in range(3)])
+    days = ({"uom": 72}, [(NOON - 24 * HOUR, 24 * HOUR, 9000)])
+    table = read(feed(meter("A", 0, days, hours, quarters)))
+    assert table["usage"].to_list() == [2, 0.25, 0.25, 0.25, 0.25, 4]
+
+
+def test_coarser_readings_are_netted_by_themselves_or_refused(read):
+    fine = [({"uom": 72, "flowDirection": flow}, [(NOON, 900, 100)]) for flow in (1, 19)]
+    imports = ({"uom": 72}, [(NOON + HOUR, HOUR, 2000)])
+    exports = ({"uom": 72, "flowDirection": 19}, [(NOON + HOUR, HOUR, 500)])
+    assert read(feed(meter("A", 0, *fine, imports, exports)))["usage"].to_list() == [0, 1.5]
+    with pytest.raises(MatchwiseError, match="cannot be subtracted"):
+        read(feed(meter("A", 0, fine[0], imports, exports)))
+
+
+def test_bills_stand_in_for_daily_readings_that_began_late(billed, tmp_path):
+    data, expected = billed
+    day = 24 * HOUR
+    for (home,), bills in data.bills.sort("start").group_by("id"):
+        seconds = (pl.col("end") - pl.col("start")).dt.total_seconds()
+        rows = bills.select(pl.col("start").dt.epoch("s"), seconds, "kwh").rows()
+        daily = [
+            (start + offset, day, kwh * day / length)
+            for start, length, kwh in rows[-3:]
+            for offset in range(0, length, day)
+        ]
+        kind = {"uom": 72, "powerOfTenMultiplier": 3}
+        (tmp_path / f"{home}.xml").write_text(feed(meter("A", 0, (kind, rows), (kind, daily))))
+    result = mw.energy.savings(tmp_path, data.participants, design="opt-in")
+    assert result.total == pytest.approx(expected.total)
+
+
+def test_a_download_with_several_columns_of_use_needs_one_named(billed, tmp_path):
+    data, expected = billed
+    for (home,), bills in data.bills.group_by("id"):
+        uses = {"USAGE (therms)": pl.lit(3.0), "USAGE (kWh)": pl.col("kwh")}
+        rows = bills.select("start", "end", TYPE=pl.lit("Billing"), **uses)
+        rows.write_csv(tmp_path / f"{home}.csv")
+    with pytest.raises(MatchwiseError, match=r"Any of 'USAGE \(therms\)'.*columns="):
+        mw.energy.savings(tmp_path, data.participants, design="opt-in")
+    columns = {"usage": "USAGE (kWh)"}
+    result = mw.energy.savings(tmp_path, data.participants, design="opt-in", columns=columns)
+    assert (result.total, result.unit) == (pytest.approx(expected.total), "kWh")

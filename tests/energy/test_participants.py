@@ -1,3 +1,5 @@
+from datetime import date
+
 import polars as pl
 import pytest
 
@@ -46,3 +48,26 @@ def test_claims_add_up_unless_a_measure_has_none():
     names = ["id", "treated", "measure", "claimed_kwh", "claimed_therms"]
     table = read_participants(pl.DataFrame(rows, names, orient="row")).table
     assert table.select(names[3:]).rows() == [(150, 9), (None, None), (None, None)]
+
+
+def test_a_measure_without_a_date_leaves_its_home_unfinished():
+    may = date(2024, 5, 1)
+    rows = [
+        ("a", 1, "Loft", may, may, 1),
+        ("a", 1, "Lamps", None, None, 1),
+        ("b", 1, "Loft", may, may, 1),
+        ("b", 1, "Lamps", may, None, 0),
+        ("c", 0, None, None, None, None),
+    ]
+    names = ["id", "treated", "measure", "enrolled", "installed", "took_up"]
+    table = pl.DataFrame(rows, names, orient="row")
+    roles = {"enrolled": (), "installed": (), "took_up": ()}
+    homes = read_participants(table, roles=roles)
+    assert homes.table.select("enrolled", "installed").rows() == [
+        (may, None),
+        (may, may),
+        (None, None),
+    ]
+    assert [finding.data for finding in homes.findings] == [{"homes": 1}, {"homes": 1}]
+    with pytest.raises(mw.MatchwiseError, match="'installed' for only some measures: 'a'"):
+        read_participants(table.filter(pl.col("id") != "b"), roles=roles)

@@ -275,3 +275,16 @@ def test_methods_name_only_what_the_study_had(bills, homes):
     usual = study(bills, homes)
     assert "same month of the year" in mw.methods_paragraph(usual)
     assert "last month: 2024-06" in " ".join(str(mw.table([usual, short])).split())
+
+
+@pytest.mark.parametrize(
+    ("left", "stayed"), [("2024-06-01", "2031-01-01"), ("yes", "No"), (1, 0), ("Moved", None)]
+)
+def test_participants_that_left_still_count_and_are_said_to(data, plain, study, left, stayed):
+    leavers = data.participants.filter(treated=1)["id"].head(7).implode()
+    withdrawn = pl.when(pl.col("id").is_in(leavers)).then(pl.lit(left)).otherwise(pl.lit(stayed))
+    result = study(participants=data.participants.with_columns(withdrawn=withdrawn))
+    assert result.total == plain.total
+    assert [each.data for each in result.findings if each.code == "unenrolled_kept"] == [
+        {"homes": 7}
+    ]

@@ -176,3 +176,25 @@ def test_parts_add_up_to_the_whole(model, typical):
     is_whole = pl.col("wave") == "all"
     for rows in (is_whole, ~is_whole):
         assert result.by_year.filter(rows)["measured"].sum() == pytest.approx(result.total)
+
+
+def test_the_gap_by_wave_follows_the_column_of_waves(data, study):
+    homes = data.participants.with_columns(wave=pl.format("W{}", pl.int_range(pl.len()) % 2))
+    result = study(participants=homes)
+    gaps = result.gap_by_wave
+    assert gaps["wave"].unique(maintain_order=True).to_list() == ["W0", "W1"]
+    alone = study(participants=homes.filter(wave="W1"))
+    assert gaps.filter("matched", wave="W1")["gap"].to_list() == pytest.approx(
+        alone.gap["gap"].to_list()
+    )
+
+
+def test_keeping_the_monthly_fits_changes_no_table(monkeypatch):
+    data = mw.energy.simulate_bills(100, 300, cohorts=4, months_after=26, seed=2)
+    tables = []
+    for most_bytes in (0, 1e9):
+        monkeypatch.setattr("matchwise.energy.efficiency.models._MOST_KEPT_BYTES", most_bytes)
+        result = mw.energy.savings(data.bills, data.participants, design="opt-in")
+        names = ("by_month", "by_cohort", "annual", "by_year", "specifications")
+        tables.append([getattr(result, name).rows() for name in names])
+    assert tables[0] == tables[1]

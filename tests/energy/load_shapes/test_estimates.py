@@ -231,3 +231,20 @@ def test_too_little_to_go_on_is_said(tariff):
     assert finding(run(tariff, few_days), "short_baseline")
     with pytest.raises(mw.MatchwiseError, match="zero for a day or more"):
         run(tariff, tariff.intervals.with_columns(kwh=0))
+
+
+def test_participants_that_left_count_unless_that_is_their_closing_date(tariff, clean):
+    is_leaver = (pl.col("treated") == 1) & (pl.col("treated").cum_sum() <= 5)
+    leaving = pl.when(is_leaver).then(pl.col("enrolled").dt.offset_by("10d"))
+    homes = tariff.participants.with_columns(unenrolled=leaving)
+    result = run(tariff, participants=homes)
+    assert result.kwh == clean.kwh
+    assert finding(result, "unenrolled_kept").data == {"homes": 5}
+    while_enrolled = run(tariff, participants=homes, columns={"closed": "unenrolled"})
+    assert while_enrolled.hourly["home_hours"].sum() < clean.hourly["home_hours"].sum()
+    assert finding(while_enrolled, "unenrolled_kept") is None
+
+
+def test_an_experiment_refuses_future_controls(tariff):
+    with pytest.raises(mw.MatchwiseError, match="future_controls=True applies only"):
+        run(tariff, design="randomised", future_controls=True)

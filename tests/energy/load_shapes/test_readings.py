@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 import matchwise as mw
 from matchwise.energy.load_shapes import sums
+from matchwise.runtime.progress import listening
 from tests.energy.load_shapes.studies import KWH, SOME, START, assert_same, finding, run
 from tests.energy.response.studies import naive
 
@@ -91,3 +92,14 @@ def test_a_clock_that_the_daily_shape_cannot_settle_must_be_named():
 def test_ids_that_differ_are_shown(tariff):
     with pytest.raises(mw.MatchwiseError, match="'xSIM0000000'"):
         run(tariff, tariff.intervals.with_columns(id="x" + pl.col("id")))
+
+
+def test_a_load_that_climbs_for_most_of_the_day_needs_no_second_reading(tariff):
+    hour = START.dt.hour()
+    climbing = 1 + pl.when(hour < 21).then(hour).otherwise(3 * (24 - hour))
+    readings = tariff.intervals.with_columns(kwh=pl.when(SOME).then(climbing / 10).otherwise(KWH))
+    passes = []
+    with listening(lambda task, share: passes.append(task) if share == 1 else None):
+        in_order = run(tariff, readings)
+    assert passes.count("Reading loads") == 1
+    assert_same(run(tariff, readings.sample(fraction=1, shuffle=True, seed=0)), in_order)

@@ -252,3 +252,22 @@ def test_a_season_on_the_command_line_is_saved_and_rerun(season, tmp_path, monke
     assert "snapback and net energy" in page and "&lt;1-in-2&gt;" in page
     assert main(["run", "study.toml", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == printed
+
+
+def test_a_forecast_says_when_it_converts_its_temperatures(season):
+    in_celsius = season.weather.rename({"temperature": "temperature_c"}, strict=False)
+    result = run(season, weather=in_celsius)
+    converted = result.forecast(77)
+    assert converted.table["temperature"].item() == pytest.approx(25)
+    assert "temperatures_converted" in codes(converted)
+    assert "temperatures_converted" not in codes(result.forecast(25))
+
+
+def test_withdrawals_without_dates_are_said_to_be_unused(summer, clean):
+    is_first = pl.col("treated") & (pl.col("treated").cum_sum() == 1)
+    homes = summer.participants.drop("segment")
+    result = run(summer, participants=homes.with_columns(withdrawn=is_first))
+    assert result.kw == clean.kw
+    assert codes(result) - codes(clean) == {"membership_undated"}
+    nobody = run(summer, participants=homes.with_columns(withdrawn=False))
+    assert codes(nobody) == codes(clean)

@@ -26,6 +26,7 @@ def flags() -> list[Flag]:
     declared = declaration("matchwise.energy.response.study", "events")
     own = flags_of(declared, "events", _GROUP, without=("columns", "method", "client", "reading"))
     amend(own, "events", "weather", "forecast", kind="file", convert=unchanged)
+    amend(own, "forecast", metavar="FILE")
     amend(own, "events", group="Parameters")
     return [
         *interval_flags(own),

@@ -26,7 +26,7 @@ _OWNER = "load-impacts"
 def flags() -> list[Flag]:
     declared = declaration("matchwise.energy.load_shapes.study", "load_impacts")
     own = flags_of(declared, _OWNER, "Study", without=("columns", "method", "client", "reading"))
-    amend(own, "design", group="Parameters", choices=("opt-in", "randomized", "randomised"))
+    amend(own, "design", group="Parameters")
     amend(
         own,
         "periods",

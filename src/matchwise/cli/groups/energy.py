@@ -8,6 +8,8 @@ from matchwise.cli.flags.flag import Flag, unchanged
 from matchwise.cli.flags.values import text_by_name
 from matchwise.cli.request import Request
 
+_DESIGNS = ("opt-in", "randomized", "randomised")
+
 
 def billing_flags() -> list[Flag]:
     """The inputs of savings and of plans."""
@@ -31,7 +33,7 @@ def billing_flags() -> list[Flag]:
             "design",
             "choice",
             "Whether homes chose to take part, or were assigned at random.",
-            choices=("opt-in", "randomized", "randomised"),
+            choices=_DESIGNS,
             required=True,
         ),
     ]
@@ -63,6 +65,7 @@ SCHEDULER = Flag(
 def interval_flags(own: dict[str, Flag]) -> list[Flag]:
     """A study of intervals' ``own`` flags, with the command line's notation for those shared."""
     amend(own, "participants", kind="file", convert=unchanged)
+    amend(own, "design", choices=_DESIGNS)
     amend(own, "timezone", "meter_timezone", metavar="ZONE")
     amend(own, "participants", "timezone", group="Parameters")
     amend(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from matchwise.design.match import checked_method
 from matchwise.design.method import Method
@@ -14,6 +14,7 @@ from matchwise.energy.efficiency.options import Options
 from matchwise.energy.efficiency.usage.billing import Billing, read_billing
 from matchwise.energy.inputs.bills.layouts import ROLES as BILL_ROLES
 from matchwise.energy.inputs.downloads import open_readings
+from matchwise.energy.inputs.participants import Recruitment, checked_recruitment
 from matchwise.energy.inputs.weather import ROLES as WEATHER_ROLES
 from matchwise.errors import MatchwiseError
 from matchwise.io import partitions
@@ -23,7 +24,6 @@ from matchwise.io.reader import FilePath
 from matchwise.options import require_choice
 from matchwise.runtime.cluster import Client
 
-Recruitment = Literal["opt-in", "randomized"]
 _ROLES = dict.fromkeys([*BILL_ROLES, "participant_id", "treated", *HOME_ROLES, *WEATHER_ROLES])
 
 
@@ -54,9 +54,7 @@ class Arguments:
         reading: ReadOptions | None,
         options: Mapping[str, Any],
     ) -> "Arguments":
-        if str(design) == "randomised":
-            design = "randomized"
-        require_choice("design", design, ("opt-in", "randomized"))
+        design = checked_recruitment(design)
         method = DEFAULT_METHOD if method is None else checked_method(method)
         # An experiment matches only when its result is shown, which would be a late time to refuse.
         if not method.makes_links:
@@ -65,13 +63,10 @@ class Arguments:
             require_choice("A role in columns", role, _ROLES)
         for name in options:
             require_choice("An option of savings", name, [field.name for field in fields(Options)])
-        settings = Options(**options)
-        if settings.future_controls and design != "opt-in":
-            raise MatchwiseError("future_controls=True applies only to design='opt-in'. Remove it.")
         return cls(
             design=design,
             method=method,
-            options=settings,
+            options=Options(**options),
             columns=dict(columns or {}),
             reading=reading or ReadOptions(),
         )

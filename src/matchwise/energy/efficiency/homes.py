@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from matchwise.energy.inputs.bills.months import days_in, month_of, option_day
 from matchwise.energy.inputs.participants import (
     ACCOUNT_ROLES,
     ENROLLED_NAMES,
+    UNENROLLED_NAMES,
     Participants,
     read_participants,
 )
@@ -26,6 +28,7 @@ from matchwise.io.reader import FilePath
 ROLES = {
     "enrolled": ENROLLED_NAMES,
     "installed": ("install_date", "install_finish", "install_end", "installation_finish"),
+    "unenrolled": UNENROLLED_NAMES,
     **ACCOUNT_ROLES,
     "segment": (),
     "wave": (),
@@ -88,6 +91,12 @@ class Homes:
         first = np.where(self.treated, self.enrolled, enrolments.min())
         last = np.where(self.treated, self.enrolled, enrolments.max())
         return (first - 365 < self.solar_since) & (self.solar_since < last)
+
+    @cached_property
+    def wave_labels(self) -> pl.Series | None:
+        """Each home's wave, if the table names them."""
+        column = self.listed.column("wave")
+        return None if column is None else as_ids(column).fill_null("(blank)")
 
     def dates(self, role: str) -> Ints:
         """A column of dates. All are blank if there is no such column."""
@@ -169,6 +178,8 @@ def read_homes(
 def with_controls_decided(options: Options, homes: Homes, opt_in: bool) -> Options:
     """Decide whether later participants serve as controls."""
     future_controls = options.future_controls
+    if future_controls and not opt_in:
+        raise MatchwiseError("future_controls=True applies only to design='opt-in'. Remove it.")
     if future_controls is None:
         future_controls = opt_in and bool(homes.treated.mean() > 0.5)
     cohorts = month_of(homes.enrolled[homes.treated])

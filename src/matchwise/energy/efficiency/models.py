@@ -1,6 +1,6 @@
 """The regressions that turn matched homes into savings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -60,11 +60,11 @@ class _MonthImpact(NamedTuple):
 class MonthlyFits:
     """The lagged regressions on one set of matches, kept for the many tables that repeat them.
 
-    A month's regression depends only on its layer, and on which participants count in it.
+    A month's regression depends only on the bills, its layer, and the participants that count.
     """
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[Model, int, bytes, bytes], _MonthImpact | None] = {}
+        self._kept: dict[Hashable, _MonthImpact | None] = {}
         self._bytes = 0
 
     def of(
@@ -72,7 +72,7 @@ class MonthlyFits:
     ) -> _MonthImpact | None:
         participants = members.units[members.treated]
         is_counted = members.followed_in(month)[members.treated]
-        key = (model, month, participants.tobytes(), is_counted.tobytes())
+        key = (monthly, model, month, participants.tobytes(), is_counted.tobytes())
         if key in self._kept:
             return self._kept[key]
         impact = _lagged_impact(members, month, monthly, model, extrapolate=False)

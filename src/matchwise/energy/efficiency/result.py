@@ -236,21 +236,15 @@ class Savings(Displayable, SavingsEstimate):
 
     @cached_property
     def gap_by_wave(self) -> Frame:
-        """``gap`` for each ``wave``, named by its first month, both ``matched`` and not.
+        """``gap`` for each ``wave``, both ``matched`` and not.
 
-        Waves differ in their homes and seasons, so their pooled means jump where one ends.
+        Waves differ in their homes and seasons, so their pooled means jump where one ends. If the
+        participants name none, a pause of over three months in enrolment starts a new wave.
         """
         sides = {False: self.analysis.unmatched}
         if self.matched is not None:
             sides[True] = self.matched_analysis
-        tables = [
-            breakdowns.gap_of_wave(analysis, wave).with_columns(
-                wave=pl.lit(analysis.monthly.label(wave.start)), matched=matched
-            )
-            for wave in breakdowns.waves(self.analysis)
-            for matched, analysis in sides.items()
-        ]
-        return self._frame(pl.concat(tables))
+        return self._frame(breakdowns.gap_by_wave(sides))
 
     @property
     def control_use(self) -> dict[str, float]:

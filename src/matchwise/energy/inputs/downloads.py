@@ -18,6 +18,7 @@ from matchwise.energy.inputs.net_use import NetUse
 from matchwise.energy.inputs.units import GAS_UNITS, unit_in, words_in
 from matchwise.errors import MatchwiseError
 from matchwise.io.files.storage import peek_format
+from matchwise.io.frames import listing, resolve
 from matchwise.io.options import ReadOptions
 from matchwise.io.parsing import as_numbers
 from matchwise.io.partitions import (
@@ -52,7 +53,7 @@ class _Download:
 
     def __call__(self, rows: pl.LazyFrame) -> Batch:
         rows, decisions = self.net_use(rows)
-        table = _with_one_usage_column(rows.collect())
+        table = _with_one_usage_column(rows.collect(), self.net_use.columns.get("usage"))
         for name in table.columns:
             if bare_name(name) in ("unit", "units") and not self.keep_gas:
                 table = table.filter(~_is_gas(table[name]))
@@ -159,19 +160,29 @@ def _title_value(file: FilePartition, label: str) -> str:
     return titles[bare_name(label)]
 
 
-def _with_one_usage_column(table: pl.DataFrame) -> pl.DataFrame:
+def _with_one_usage_column(table: pl.DataFrame, named: str | None) -> pl.DataFrame:
     """Give Green Button's CSV files, whose headers vary from home to home, the same columns.
 
-    They become ``USAGE``, ``UNITS``, and ``ESTIMATED`` as the notes say.
+    They become ``USAGE``, ``UNITS``, and ``ESTIMATED`` as the notes say. A column of use that the
+    user has ``named`` keeps that name.
     """
     name_of = {bare_name(name): name for name in table.columns}
     if "type" not in name_of:
         return table
     found = _usage_columns(table.columns) or flow_columns(table.columns, IMPORT_WORDS)
+    if named is not None and bare_name(named) in name_of:
+        found = [resolve(named, table.columns)]
+    elif named is not None and bare_name(named) != "usage":
+        return table
     if not found:
         return table
-    usage = found[0]
-    columns = {"USAGE": as_numbers(table[usage]).cast(pl.Float64)}
+    if len(found) > 1:
+        raise MatchwiseError(
+            f"Any of {listing(found)} could be the use. Name the column that has each row's whole "
+            "use with columns={'usage': NAME}."
+        )
+    (usage,) = found
+    columns = {named or "USAGE": as_numbers(table[usage]).cast(pl.Float64)}
     if not name_of.keys() & {"unit", "units"}:
         columns["UNITS"] = pl.Series([unit_in(usage)] * len(table), dtype=pl.String)
     if "notes" in name_of and "estimated" not in name_of:

@@ -61,6 +61,48 @@ def refuse_repeated_claims(table: pl.DataFrame, key: str, header: ColumnRoles) -
             )
 
 
+def without_partial_dates(
+    table: pl.DataFrame, key: str, header: ColumnRoles
+) -> tuple[pl.DataFrame, list[Decision]]:
+    """Deal with the homes that have a date for some of their measures, but not for all.
+
+    A home enrols once, so any of its rows may say when. But it is finished only with its last
+    measure, which may be the one without a date.
+    """
+    name_of = {role: header.find(role) for role in header.usual}
+    is_due = pl.repeat(True, len(table), eager=True)
+    if took_up := name_of.get("took_up"):
+        is_due = as_flags(table[took_up]).fill_null(True)
+    consequences = {
+        "enrolled": "Each has the first of its dates.",
+        "installed": "It is unknown when they were finished, so they have no installation date.",
+    }
+    decisions = []
+    for role, consequence in consequences.items():
+        name = name_of.get(role)
+        if name is None:
+            continue
+        is_dated = as_dates(table[name]).is_not_null()
+        undated = table[key].filter(~is_dated & is_due)
+        homes = undated.filter(undated.is_in(table[key].filter(is_dated).implode())).unique().sort()
+        if homes.is_empty():
+            continue
+        problem = f"{len(homes):,} homes have {name!r} for only some measures: {listing(homes)}."
+        if role == "installed":
+            is_known = is_dated & ~table[key].is_in(homes.implode())
+            if not is_known.any():
+                raise MatchwiseError(f"{problem} Fill in the dates, or remove those rows.")
+            table = table.with_columns(pl.when(is_known).then(table[name]).alias(name))
+        decision = Decision(
+            code="measures_undated",
+            message=f"{problem} {consequence}",
+            changes_values=True,
+            data={"homes": len(homes)},
+        )
+        decisions.append(decision)
+    return table, decisions
+
+
 def combine_measures(table: pl.DataFrame, key: str, header: ColumnRoles) -> pl.DataFrame:
     """Give all of a home's rows the values of the home as a whole.
 
@@ -93,6 +135,8 @@ def combine_measures(table: pl.DataFrame, key: str, header: ColumnRoles) -> pl.D
             whole = value.min() if role == "enrolled" else value.max()
         elif role == "took_up":
             column = as_flags(column)
+            whole = value.max()
+        elif role == "unenrolled":
             whole = value.max()
         elif role in (None, "measure") and _differs_within_homes(table[key], column):
             column = column.cast(pl.String)

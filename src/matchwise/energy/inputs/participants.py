@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from matchwise.energy.inputs.measures import (
     combine_measures,
     refuse_repeated_claims,
     without_claim_codes,
+    without_partial_dates,
 )
 from matchwise.energy.inputs.sources import attributed, text_conventions
 from matchwise.errors import MatchwiseError
@@ -24,6 +26,9 @@ from matchwise.io.parsing import as_dates, as_flags, as_ids
 from matchwise.io.reader import FilePath, load
 from matchwise.io.reading import Decision, decisions_of, findings_of
 from matchwise.io.roles import ColumnRoles
+from matchwise.options import require_choice
+
+Recruitment = Literal["opt-in", "randomized"]
 
 ENROLLED_NAMES = (
     "enrolment",
@@ -37,6 +42,7 @@ ENROLLED_NAMES = (
     "install_start",
     "installation_start",
 )
+UNENROLLED_NAMES = ("unenrolment_date", "unenrollment_date", "deenrolled", "withdrawn")
 ACCOUNT_ROLES = {
     "opened": ("account_opened", "account_open_date", "open_date", "move_in"),
     "closed": ("account_closed", "account_close_date", "close_date", "move_out"),
@@ -119,6 +125,14 @@ class Participants:
         )
 
 
+def checked_recruitment(design: object) -> Recruitment:
+    """The user's ``design=``, in either spelling."""
+    if str(design) in ("randomised", "randomized"):
+        return "randomized"
+    require_choice("design", design, ("opt-in", "randomized"))
+    return "opt-in"
+
+
 def read_participants(
     source: FilePath | Frame,
     *,
@@ -185,6 +199,8 @@ def read_participants(
         # Only rows that were the same in every column count as repeats.
         rows_read -= len(table) - homes
         first_installed = _first_installed(table, key, header)
+        table, undated = without_partial_dates(table, key, header)
+        decisions += undated
         table = combine_measures(table, key, header)
     is_repeat = _repeats(table, key)
     if is_repeat.any():

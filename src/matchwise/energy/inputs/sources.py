@@ -27,6 +27,11 @@ def text_conventions(
     return decisions
 
 
+def holds_dates(column: pl.Series) -> bool:
+    """Without a year in it, a column only says to whom something happened, and not when."""
+    return bool(column.cast(pl.String).str.contains(r"\d\d").any())
+
+
 def refuse_unsettled(decisions: Iterable[Decision], in_use: Iterable[str], role: str) -> None:
     """Refuse a column that the reader left as text, as when its values contradict an option.
 

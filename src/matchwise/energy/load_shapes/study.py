@@ -15,6 +15,7 @@ from matchwise.design.panel.matching import links_needed
 from matchwise.energy.efficiency.homes import Homes, read_homes, with_controls_decided
 from matchwise.energy.efficiency.matching import DEFAULT_METHOD
 from matchwise.energy.efficiency.options import Options
+from matchwise.energy.efficiency.review.checks import on_unenrolled
 from matchwise.energy.inputs.account import CleaningAccount
 from matchwise.energy.inputs.bills.months import first_day, month_of, option_day
 from matchwise.energy.inputs.downloads import open_readings
@@ -26,7 +27,7 @@ from matchwise.energy.inputs.intervals.layout import checked_roles, find_interva
 from matchwise.energy.inputs.intervals.survey import survey_stamps
 from matchwise.energy.inputs.intervals.times import MINUTE, place_of_zone, to_dates
 from matchwise.energy.inputs.participants import ROLES as PARTICIPANT_ROLES
-from matchwise.energy.inputs.participants import attrition_table
+from matchwise.energy.inputs.participants import attrition_table, checked_recruitment
 from matchwise.energy.load_shapes import evidence
 from matchwise.energy.load_shapes.analysis import ShapeAnalysis
 from matchwise.energy.load_shapes.history import is_term
@@ -41,11 +42,11 @@ from matchwise.io.frames import Frame, is_pandas, like
 from matchwise.io.options import ReadOptions
 from matchwise.io.partitions import Source, collected, frames_among, header
 from matchwise.io.reader import FilePath, check_options
-from matchwise.options import require_choice
 from matchwise.runtime.cluster import Client, connected
 from matchwise.runtime.forks import refuse_broken_fork
 
-_HOME_ROLES = (*PARTICIPANT_ROLES, "enrolled", "installed", "opened", "closed", "wave", "solar")
+_DATE_ROLES = ("enrolled", "installed", "unenrolled", "opened", "closed")
+_HOME_ROLES = (*PARTICIPANT_ROLES, *_DATE_ROLES, "wave", "solar")
 # A baseline is a year, and may end a year before enrolment if later readings are lacking.
 _MOST_DAYS_BEFORE = 2 * 366
 
@@ -151,9 +152,7 @@ def load_impacts(
     True
     """
     refuse_broken_fork()
-    if str(design) == "randomised":
-        design = "randomized"
-    require_choice("design", design, ("opt-in", "randomized"))
+    design = checked_recruitment(design)
     opt_in = design == "opt-in"
     method = _method_for(method, opt_in)
     zones = TimeZones.named(timezone, meter_timezone)
@@ -288,10 +287,12 @@ def _estimated(
     }
 
     opt_in = analysis.method is not None
+    last_day = int(analysis.history.timetable.days[-1])
     findings = [
         *evidence.on_attrition(attrition, comparison),
         *evidence.on_seasons(lacking, participant_count, opt_in=opt_in),
         *evidence.on_solar(homes, analysis, comparison),
+        *on_unenrolled(homes, comparison.homes(treated=True), last_day, opt_in=opt_in),
         *evidence.on_tables(tables),
         *of_influences(tables.influence, ids.gather(comparison.model.homes)),
         *evidence.on_placebo(placebo),

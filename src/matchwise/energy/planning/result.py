@@ -17,10 +17,10 @@ from matchwise.design.storage.loading import saved_method
 from matchwise.design.storage.settings import from_setting, to_setting
 from matchwise.design.storage.writing import method_record, saved_decisions, saved_findings
 from matchwise.display import Displayable, draw
-from matchwise.energy.efficiency.arguments import Recruitment
 from matchwise.energy.efficiency.impact import SavingsEstimate
 from matchwise.energy.efficiency.options import Options
 from matchwise.energy.inputs.bills.options import Fuel
+from matchwise.energy.inputs.participants import Recruitment
 from matchwise.energy.planning.group import ComparisonGroup
 from matchwise.energy.planning.options import PowerOptions
 from matchwise.energy.planning.power import minimum_detectable_percent, power_of

@@ -90,7 +90,8 @@ class EventInputs:
 
     @property
     def findings(self) -> list[Finding]:
-        return [finding for table in self._tables for finding in table.findings]
+        of_tables = [finding for table in self._tables for finding in table.findings]
+        return [*of_tables, *self.membership.findings]
 
     @property
     def _tables(self) -> list[Participants | Schedule | Weather]:

@@ -9,13 +9,19 @@ from matchwise.data.panel import NEVER
 from matchwise.energy.inputs.intervals.calendar import Calendar
 from matchwise.energy.inputs.intervals.conventions import date_order_of
 from matchwise.energy.inputs.intervals.load_table import LoadTable
-from matchwise.energy.inputs.participants import ACCOUNT_ROLES, ENROLLED_NAMES, Participants
-from matchwise.energy.inputs.sources import attributed
-from matchwise.io.parsing import as_dates, as_ids
+from matchwise.energy.inputs.participants import (
+    ACCOUNT_ROLES,
+    ENROLLED_NAMES,
+    UNENROLLED_NAMES,
+    Participants,
+)
+from matchwise.energy.inputs.sources import attributed, holds_dates
+from matchwise.findings import Finding
+from matchwise.io.parsing import as_dates
 
 ROLES = {
     "enrolled": ENROLLED_NAMES,
-    "unenrolled": ("unenrolment_date", "unenrollment_date", "deenrolled", "withdrawn"),
+    "unenrolled": UNENROLLED_NAMES,
     **ACCOUNT_ROLES,
 }
 
@@ -28,6 +34,7 @@ class Membership:
     unenrolled: Ints
     opened: Ints
     closed: Ints
+    findings: tuple[Finding, ...]
 
     def has_account(self, days: Ints) -> Bools:
         return np.asarray((self.opened <= days[0]) & (days[-1] <= self.closed))
@@ -49,12 +56,26 @@ def read_membership(homes: Participants) -> tuple[Membership, Participants]:
     """Also return ``homes`` with a record of how the dates were read."""
     if_blank = {"enrolled": -NEVER, "unenrolled": NEVER, "opened": -NEVER, "closed": NEVER}
     days = {}
+    findings = []
     decisions = list(homes.reading)
     for role, blank in if_blank.items():
         column = homes.column(role)
         days[role] = np.full(len(homes.ids), blank, np.int64)
-        # Without a year in it, a column only says to whom this happened.
-        if column is not None and as_ids(column).str.contains(r"\d\d").any():
+        if column is None:
+            continue
+        of_concern = column if role in ACCOUNT_ROLES else column.filter(homes.treated)
+        if holds_dates(column):
             days[role][:] = as_dates(column).to_physical().fill_null(blank).to_numpy()
             decisions.extend(date_order_of(column))
-    return Membership(**days), replace(homes, reading=attributed(decisions, "participants"))
+        elif of_concern.n_unique() > 1:
+            findings.append(_on_undated(column.name))
+    membership = Membership(**days, findings=tuple(findings))
+    return membership, replace(homes, reading=attributed(decisions, "participants"))
+
+
+def _on_undated(column: str) -> Finding:
+    message = (
+        f"{column!r} marks some homes but gives no dates, so it was not used: they count in every "
+        "event. Write each one's date there, or remove those homes from the participants."
+    )
+    return Finding("membership_undated", message, {"column": column})

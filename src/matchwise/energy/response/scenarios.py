@@ -84,8 +84,11 @@ def read_scenarios(
     if "station" in given:
         _require_temperatures(as_ids(table[given["station"]]), weather.stations)
     temperatures = weather.temperatures[stations, days]
-    if unit is not None and weather.unit is not None:
+    # The reader's advice on units names an option of savings.
+    decided = [each for each in weather.reading if each.code != "temperature_unit"]
+    if unit is not None and weather.unit is not None and weather.unit != unit:
         temperatures = convert(temperatures, weather.unit, unit)
+        decided.append(_converted(weather.unit, unit))
     parts = []
     if weather.stations:
         parts.append([weather.stations[station] for station in stations])
@@ -93,11 +96,18 @@ def read_scenarios(
         parts.append([str(day) for day in to_dates(weather.first_day + days)])
     names = [" ".join(name) for name in zip(*parts, strict=True)]
     order = np.lexsort((temperatures, days))
-    # The reader's advice on units names an option of savings.
-    decided = [each for each in weather.reading if each.code != "temperature_unit"]
     reading = (*decided, *(each for each in decisions if each not in decided))
     findings = findings_of(reading, weather.columns)
     return Scenarios([names[row] for row in order], temperatures[order], reading, findings)
+
+
+def _converted(written: Unit, unit: Unit) -> Decision:
+    message = (
+        f"The forecast's temperatures were read as °{written}, and converted to the study's "
+        f"°{unit}. A header such as 'temperature_{unit.lower()}' says otherwise."
+    )
+    data = {"from": written, "to": unit}
+    return Decision(code="temperatures_converted", message=message, changes_values=True, data=data)
 
 
 def _as_table(source: ScenarioSource, options: ReadOptions) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from matchwise.energy.inputs.intervals.clocks import TimeZones
 from matchwise.energy.inputs.intervals.gathering import read_loads, table_bytes
 from matchwise.energy.inputs.intervals.survey import StampSurvey, survey_stamps
 from matchwise.energy.inputs.intervals.times import MINUTE, to_dates
-from matchwise.energy.inputs.participants import attrition_table
+from matchwise.energy.inputs.participants import attrition_table, checked_recruitment
 from matchwise.energy.response import review
 from matchwise.energy.response.alignment import of_clock
 from matchwise.energy.response.estimation.impacts import ImpactEstimator, ImpactTables
@@ -169,10 +169,8 @@ def events(
     """
     refuse_broken_fork()
     require_choice("model", model, MODELS)
-    if str(design) == "randomised":
-        design = "randomized"
     if design is not None:
-        require_choice("design", design, ("opt-in", "randomized"))
+        design = checked_recruitment(design)
     require_number("before", before, 0, _MOST_MARGIN_HOURS)
     require_number("after", after, 0, _MOST_MARGIN_HOURS)
     require_choice("ambiguous", ambiguous, ("error", "drop"))

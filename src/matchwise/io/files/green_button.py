@@ -17,6 +17,7 @@ from matchwise.io.reading import Decision
 from matchwise.io.recorded import with_decisions
 from matchwise.runtime import memory
 
+_HOUR = 3600
 _DAY = 86_400
 _TREE_BYTES_A_BYTE = 10
 _LARGEST_CODE = 10**11
@@ -71,10 +72,10 @@ def read(data: bytes) -> pl.DataFrame:
     if not blocks:
         raise MatchwiseError(f"It is XML without Green Button readings. {UNKNOWN_FORMAT}")
     every_channel = pl.concat(blocks)
-    readings = _best_channels(every_channel)
-    if readings.is_empty():
+    of_use = _of_use(every_channel)
+    if of_use.is_empty():
         raise MatchwiseError("It has no readings of the electricity or gas that was used.")
-    _require_exports_netted(every_channel, readings)
+    readings = pl.concat(map(_best_readings, of_use.partition_by(_METER)))
 
     decisions = []
     if len(readings) < len(every_channel):
@@ -213,25 +214,50 @@ def _code_among(texts: dict[str, str | None], name: str) -> int | None:
     return _whole(_number_in(texts[name], name), name) if name in texts else None
 
 
-def _best_channels(readings: pl.DataFrame) -> pl.DataFrame:
-    """A meter may give its energy in several ways. Keep the finest, and no needless register."""
+def _of_use(readings: pl.DataFrame) -> pl.DataFrame:
+    """Those of energy, without needless registers, and with their channel's usual ``length``."""
     is_register = pl.col("is_register")
     usual_length = (pl.col("end") - pl.col("start")).median().over(*_METER, "channel")
-    length = pl.col("length")
     return (
         readings.filter("is_use")
         .filter(~is_register | is_register.all().over(_METER))
         .with_columns(length=usual_length)
-        .filter(length < 2 * length.min().over(_METER))
     )
 
 
-def _require_exports_netted(every_channel: pl.DataFrame, kept: pl.DataFrame) -> None:
+def _best_readings(meter: pl.DataFrame) -> pl.DataFrame:
+    """A meter may give its energy in several ways. Keep the finest that there is at each time."""
+    length = pl.col("length")
+    is_finest = (length < 2 * length.min()) | (length == length.min())
+    kept = meter.filter(is_finest)
+    _require_exports_netted(meter, kept)
+    # Two registers cannot be joined end to end.
+    coarser = meter.filter(~is_finest, ~pl.col("is_register"))
+    if (kept["length"] <= _DAY / 2).any():
+        # Among intervals, a longer reading would be taken for its first hour's.
+        coarser = coarser.filter(length <= _HOUR)
+    while len(coarser):
+        uncovered = coarser.filter(~_overlaps(coarser, kept))
+        finest = uncovered.filter(is_finest)
+        _require_exports_netted(uncovered, finest)
+        kept = pl.concat([kept, finest])
+        coarser = uncovered.filter(~is_finest)
+    return kept
+
+
+def _overlaps(readings: pl.DataFrame, others: pl.DataFrame) -> pl.Series:
+    """Mark the readings that share some time with one of the ``others``."""
+    begun = others["start"].sort().search_sorted(readings["end"], side="left")
+    ended = others["end"].sort().search_sorted(readings["start"], side="right")
+    return begun > ended
+
+
+def _require_exports_netted(offered: pl.DataFrame, kept: pl.DataFrame) -> None:
     """Exports are subtracted period by period, so they must share periods with the imports."""
     flow = pl.col("flow")
     has_exports = ((flow == "exported") & (pl.col("value") != 0)).any()
     has_both = (flow == "imported").any() & has_exports
-    two_way = every_channel.filter("is_use").filter(has_both.over(_METER))
+    two_way = offered.filter(has_both.over(_METER))
     is_paired = ((flow == "imported").any() & (flow == "exported").any()).over(_KEY)
     netted = kept.filter((flow == "net") | is_paired)
     unnetted = two_way.join(netted, on=_METER, how="anti", nulls_equal=True)

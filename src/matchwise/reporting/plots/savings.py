@@ -11,6 +11,7 @@ from matchwise.io.frames import to_polars
 from matchwise.reporting.plots.canvas import Canvas
 from matchwise.reporting.plots.style import CONTROL, GUIDE, TREATED
 
+_MOST_WAVES = 6
 _SINCE = "months_since_enrolment"
 
 
@@ -29,11 +30,15 @@ def gap(canvas: Canvas, result: Savings) -> None:
 
 def means(canvas: Canvas, result: Savings) -> None:
     gaps = to_polars(result.gap_by_wave)
-    has_waves = gaps["wave"].n_unique() > 1
+    waves = gaps["wave"].unique(maintain_order=True).to_list()
+    has_waves = len(waves) > 1
+    if len(waves) > _MOST_WAVES:
+        canvas.footnote([f"These are the first {_MOST_WAVES} of {len(waves):,} waves."])
+        gaps = gaps.filter(pl.col("wave").is_in(waves[:_MOST_WAVES]))
     tables = {}
     for (wave, matched), table in gaps.group_by("wave", "matched", maintain_order=True):
         title = "After matching" if matched else "Before matching"
-        tables[f"{title}: the wave of {wave}" if has_waves else title] = table
+        tables[f"{title}: wave {wave}" if has_waves else title] = table
     tables = tables or {"Too few participants to draw": gaps}
     grid = canvas.subplots(
         len(tables),

@@ -16,6 +16,8 @@ from matchwise.energy.efficiency.impact import SavingsEstimate
 from matchwise.energy.efficiency.models import FEWEST_ALONE
 from matchwise.energy.efficiency.tables.breakdowns import mean_over_months
 from matchwise.energy.inputs.account import list_counts
+from matchwise.energy.inputs.bills.months import days_in
+from matchwise.energy.inputs.sources import holds_dates
 from matchwise.findings import Finding
 from matchwise.stats.least_squares import regress
 
@@ -46,6 +48,11 @@ def on_homes(
     impact = analysis.impact
     end = analysis.monthly.edges[-1]
     yield from on_new_solar(analysis.homes, impact.participants, impact.controls, end, "savings")
+    participants = np.flatnonzero(impact.participants)
+    last_day = int(analysis.monthly.edges[analysis.members.follow_up_stop.max()]) - 1
+    yield from on_unenrolled(
+        analysis.homes, participants, last_day, opt_in=analysis.method is not None
+    )
     fewest = min(estimate.participants, estimate.controls)
     if fewest < FEWEST_ALONE:
         remark = "cannot be estimated" if fewest < 2 else "is itself uncertain"
@@ -54,6 +61,35 @@ def on_homes(
     if estimate.percent is None:
         message = "Net use is near zero or negative, so savings are not given as a percentage."
         yield Finding("percent_suppressed", message, {"reference": estimate.reference_per_day})
+
+
+def on_unenrolled(
+    homes: Homes, participants: Ints, last_day: int, *, opt_in: bool
+) -> Iterator[Finding]:
+    """Homes do not leave a programme at random, so those that left by the ``last_day`` stay in."""
+    column = homes.listed.column("unenrolled")
+    if column is None:
+        return
+    if holds_dates(column):
+        has_left = days_in(column) <= last_day
+    else:
+        # The column may hold a flag, or the reason for leaving.
+        says_no = column.cast(pl.String).str.contains(r"(?i)^\s*(|0|0\.0|n|no|f|false)\s*$")
+        has_left = ~says_no.fill_null(True).to_numpy()
+    count = int(np.count_nonzero(has_left[participants]))
+    if not count:
+        return
+    message = (
+        f"{count:,} of the {len(participants):,} participants left the programme, as "
+        f"{column.name!r} says. They still count after that, so the estimate is the effect of "
+        "having enrolled."
+    )
+    if opt_in:
+        message += (
+            " To count them only while they took part, give the day of leaving as their 'closed' "
+            "date."
+        )
+    yield Finding("unenrolled_kept", message, {"homes": count}, "note")
 
 
 def on_balance(

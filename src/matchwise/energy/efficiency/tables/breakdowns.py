@@ -73,17 +73,31 @@ def _by_label(analysis: Analysis, column: str, label_of: Callable[[RiskSet], str
     )
 
 
-def waves(analysis: Analysis) -> list[range]:
-    """The enrolment months of each wave. A pause in enrolment starts a new one."""
+def gap_by_wave(sides: Mapping[bool, Analysis]) -> pl.DataFrame:
+    """`gap_table` for each wave, of the ``sides`` that are matched (True) and not (False)."""
+    unmatched = sides[False]
+    wave_of = _wave_labeller(unmatched)
+    tables = []
+    for wave in sorted(set(map(wave_of, unmatched.risk_sets))):
+        for is_matched, analysis in sides.items():
+            results = [result for result in analysis.results if wave_of(result.risk_set) == wave]
+            part = replace(analysis, results=results)
+            table = gap_table(part) if part.stack.layers else pl.DataFrame(schema=_GAP_COLUMNS)
+            tables.append(table.with_columns(wave=pl.lit(wave), matched=is_matched))
+    return pl.concat(tables)
+
+
+def _wave_labeller(analysis: Analysis) -> Callable[[RiskSet], str]:
+    """Without a column of waves, a pause in enrolment starts one, named by its first month."""
+    labels = analysis.homes.wave_labels
+    if labels is not None:
+        # A risk set never spans waves.
+        return lambda risk_set: str(labels[int(risk_set.treated[0])])
     cohorts = np.unique([risk_set.cohort for risk_set in analysis.risk_sets])
-    runs = np.split(cohorts, np.flatnonzero(np.diff(cohorts) > _MONTHS_BETWEEN_WAVES) + 1)
-    return [range(run[0], run[-1] + 1) for run in runs]
+    starts = cohorts[np.diff(cohorts, prepend=-np.inf) > _MONTHS_BETWEEN_WAVES]
 
-
-def gap_of_wave(analysis: Analysis, wave: range) -> pl.DataFrame:
-    results = [result for result in analysis.results if result.risk_set.cohort in wave]
-    part = replace(analysis, results=results)
-    return gap_table(part) if part.stack.layers else pl.DataFrame(schema=_GAP_COLUMNS)
+    label = analysis.monthly.label
+    return lambda risk_set: label(starts.max(where=starts <= risk_set.cohort, initial=starts[0]))
 
 
 def gap_table(analysis: Analysis) -> pl.DataFrame:

@@ -26,7 +26,6 @@ from matchwise.energy.efficiency.tables.years import (
 from matchwise.energy.inputs.bills.months import month_of
 from matchwise.energy.inputs.units import conversion
 from matchwise.findings import Finding
-from matchwise.io.parsing import as_ids
 
 ALL = "all"
 _JOINT_UNIT = "MMBtu"
@@ -211,9 +210,8 @@ def _waves(analysis: Analysis) -> dict[str, Bools]:
     """Each wave's homes."""
     homes = analysis.homes
     participants = homes.dated_participants
-    column = homes.listed.column("wave")
-    if column is not None:
-        labels = as_ids(column.filter(participants)).fill_null("(blank)").to_numpy()
+    if homes.wave_labels is not None:
+        labels = homes.wave_labels.filter(participants).to_numpy()
     else:
         months = month_of(homes.enrolled[participants]).astype("datetime64[M]")
         is_rolling = len(np.unique(months)) > _MOST_MONTHLY_WAVES

@@ -18,14 +18,12 @@ from matchwise.energy.inputs.bills.reading import FuelBills
 from matchwise.energy.inputs.bills.rules import MeterFacts, Policy, apply_rules
 from matchwise.energy.inputs.bills.spacing import settle_spacing
 from matchwise.energy.inputs.bills.survey import MeterSurvey, sort_and_survey
-from matchwise.energy.inputs.bills.tally import COUNT, BillRule, account_of, new_tallies
+from matchwise.energy.inputs.bills.tally import COUNT, BillRule, account_of, tallied_in_pieces
 from matchwise.energy.inputs.plausibility import find_registers
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.io.reading import Decision
-from matchwise.runtime.threads import in_parallel
 
-_PIECE = 10_000
 # This share of whole revisions may seem to be differences, as when homes stood empty.
 _MOST_SEEMING_DIFFERENCES = 0.25
 _IF_CUMULATIVE = (
@@ -158,16 +156,8 @@ def _settle_revisions(
 def _tallied(kernel: Callable[..., None], bills: Bills) -> Floats:
     """Run a kernel on all the meters, some at a time, and add up its tallies."""
 
-    def run(meters: slice) -> Floats:
-        tallies = new_tallies()
-        kernel(bills.arrays, bills.first, bills.stop, (meters.start, meters.stop), tallies)
-        return tallies
-
-    # Pieces of a fixed size, so that no sum of energy depends on the number of threads.
-    size = len(bills.first)
-    pieces = [slice(start, min(start + _PIECE, size)) for start in range(0, size, _PIECE)]
-    total: Floats = np.sum(in_parallel(run, pieces), axis=0)
-    return total
+    run = partial(kernel, bills.arrays, bills.first, bills.stop)
+    return tallied_in_pieces(run, len(bills.first), "Cleaning bills")
 
 
 def _on_rules(counts: Ints, total: int) -> Iterator[Finding]:

@@ -1,11 +1,13 @@
 """Add up a home's meters day by day, on the days for which all of them have a bill."""
 
+from functools import partial
+
 import numpy as np
 
 from matchwise.arrays import Bools, Floats, Ints
 from matchwise.data.panel import NEVER
 from matchwise.energy.inputs.bills.bills import BillArrays, Bills
-from matchwise.energy.inputs.bills.tally import COUNT, ENERGY, BillRule, days_of
+from matchwise.energy.inputs.bills.tally import COUNT, ENERGY, BillRule, days_of, tallied_in_pieces
 from matchwise.energy.inputs.plausibility import replaced_at
 from matchwise.runtime import memory
 from matchwise.runtime.kernels import kernel, subroutine
@@ -34,15 +36,16 @@ def sum_meters(
         arrays=BillArrays.empty(total), first=first, stop=first.copy(), home=np.arange(len(first))
     )
     meters = (bills.first, bills.stop, since, arm)
-    _sum_homes(
+    sum_homes = partial(
+        _sum_homes,
         bills.arrays,
         meters,
         bills.first_meters,
         is_electricity,
         summed.arrays,
         summed.stop,
-        tallies,
     )
+    tallies += tallied_in_pieces(sum_homes, len(first), "Adding up meters")
     return summed
 
 
@@ -54,10 +57,11 @@ def _sum_homes(
     is_electricity: bool,
     summed: BillArrays,
     next_free: Ints,
+    homes: tuple[int, int],
     tallies: Floats,
 ) -> None:
     all_first, all_stop, all_since, arm = meters
-    for home in range(len(next_free)):
+    for home in range(*homes):
         own = slice(first_meters[home], first_meters[home + 1])
         first = all_first[own]
         stop = all_stop[own]

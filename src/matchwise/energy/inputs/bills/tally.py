@@ -4,6 +4,7 @@ A meter's bills are those from ``low`` up to ``high``. A rule marks a bill as dr
 a ``tally``, and `compact` then closes the gaps.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
@@ -12,6 +13,10 @@ from matchwise.arrays import Floats
 from matchwise.energy.inputs.account import CleaningAccount, Tally
 from matchwise.energy.inputs.bills.bills import DROPPED, BillArrays
 from matchwise.runtime.kernels import subroutine
+from matchwise.runtime.progress import tracker
+from matchwise.runtime.threads import in_parallel
+
+_PIECE = 10_000
 
 # A tally has these two rows, and a column for each rule.
 COUNT = 0
@@ -69,6 +74,21 @@ _HARMLESS = (BillRule.DUPLICATE, BillRule.REPLACED, BillRule.MERGED)
 def new_tallies() -> Floats:
     """A tally for controls, and one for participants."""
     return np.zeros((2, 2, len(BillRule)))
+
+
+def tallied_in_pieces(
+    kernel: Callable[[tuple[int, int], Floats], None], size: int, task: str
+) -> Floats:
+    """Run ``kernel(span, tallies)`` over ``range(size)`` on all threads, and add up the tallies."""
+
+    def run(start: int) -> Floats:
+        tallies = new_tallies()
+        kernel((start, min(start + _PIECE, size)), tallies)
+        return tallies
+
+    # Pieces of a fixed size, so that no sum of energy depends on the number of threads.
+    total: Floats = np.sum(in_parallel(run, range(0, size, _PIECE), tracker(task)), axis=0)
+    return total
 
 
 def account_of(tallies: Floats, unit: str) -> CleaningAccount:

@@ -234,8 +234,12 @@ class PartitionReducer:
                 )
                 row += len(chunk)
         wanted = np.flatnonzero(meters.columns >= 0)
-        of_all = (meters.columns, fills, reach, suspects)
-        facts = ValueFacts(*(fact.take(wanted, axis=0) for fact in of_all))
+        facts = ValueFacts(
+            columns=meters.columns[wanted],
+            fills=fills[wanted],
+            reach=reach.take(wanted, axis=0),
+            suspects=suspects.take(wanted, axis=0),
+        )
         return CellLoads(slots[:kept], loads[:kept]), facts
 
 
