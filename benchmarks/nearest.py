@@ -92,6 +92,22 @@ def beside_plain(detail, treated=10_000, controls=100_000, shape="months", targe
     )
 
 
+def on_a_tenth(data, **options):
+    return ours(data.iloc[: len(data) // 10], **options)
+
+
+def beside_a_tenth(detail, treated, controls, **options):
+    """Heavy ties under a rule: ten times the rows should cost under 15 times as much."""
+    return Case(
+        name("binary", treated, controls, detail),
+        partial(with_zones, "binary", treated, controls),
+        partial(ours, **options),
+        {"a tenth of the rows": partial(on_a_tenth, **options)},
+        1 / 15,
+        size(controls),
+    )
+
+
 def beside_r(package, job, detail, treated, controls, target=None, **options):
     return Case(
         name("months", treated, controls, detail),
@@ -104,30 +120,46 @@ def beside_r(package, job, detail, treated, controls, target=None, **options):
 
 
 BY_SCORE = {"distance": "propensity", "replace": False, "caliper": 0.2}
+RULES = {"caliper": {"caliper": mw.Caliper(0.2, on="y")}, "anti-exact": {"anti_exact": "zone"}}
 
 # A peer is left out where it is known to take many minutes.
 CASES = [
-    beside_peers("survey", 185, 2_500),
-    beside_peers("months", target=5),
-    beside_peers("months", distance="euclidean", target=4),
-    beside_peers("months", 100_000, 1_000_000, target=12, peers=[pykdtree, faiss]),
+    *(beside_peers(shape, 185, 2_500) for shape in ("survey", "months", "wide", "claims")),
+    beside_peers("months", target=12),
+    beside_peers("months", distance="euclidean"),
+    beside_peers("months", 100_000, 1_000_000, target=22, peers=[pykdtree, faiss]),
     beside_peers("months", 1_000_000, 10_000_000, peers=[]),
-    beside_peers("survey", 100_000, 1_000_000, target=2, peers=[pykdtree, scipy]),
-    beside_peers("hours", distance="euclidean", target=6),
-    beside_peers("hours", target=2, peers=[faiss]),
-    beside_peers("single", 100_000, 1_000_000, peers=[pykdtree, scipy]),
-    beside_peers("wide", peers=[faiss]),
-    beside_peers("binary"),
+    beside_peers("survey"),
+    beside_peers("survey", 100_000, 1_000_000, peers=[pykdtree, scipy]),
+    beside_peers("hours", distance="euclidean"),
+    beside_peers("hours", target=3, peers=[faiss]),
+    beside_peers("hours", 100_000, 1_000_000, target=3, peers=[faiss]),
+    beside_peers("wide", target=3, peers=[faiss]),
+    beside_peers("wide", 100_000, 1_000_000, target=3, peers=[faiss]),
+    beside_peers("single", target=2, peers=[pykdtree, scipy]),
+    beside_peers("single", 100_000, 1_000_000, target=2, peers=[pykdtree, scipy]),
+    beside_peers("binary", target=2),
+    beside_peers("binary", 100_000, 1_000_000, target=2, peers=[pykdtree, scipy]),
+    beside_peers("claims"),
+    beside_peers("claims", 100_000, 1_000_000, peers=[faiss]),
+    beside_peers("segments"),
+    beside_peers("segments", 100_000, 1_000_000, peers=[faiss]),
     beside_peers("heavy"),
     beside_peers("apart"),
     beside_peers("months", 100_000, 10_000),
     beside_peers("months", k=100),
     beside_plain("5,000 exact strata", exact="zone"),
     beside_plain("tight caliper", caliper=mw.Caliper(0.001, on="y")),
-    beside_plain("greedy", replace=False, target=1 / 3),
+    beside_plain("greedy", replace=False),
     beside_plain("greedy", 50_000, 50_000, replace=False),
     beside_plain("greedy", shape="apart", replace=False),
     beside_plain("greedy", shape="binary", replace=False),
+    *(
+        beside_a_tenth(f"{detail}{manner}", treated, 10 * treated, replace=replace, **rule)
+        for detail, rule in RULES.items()
+        for manner, replace in [("", True), (", greedy", False)]
+        for treated in (10_000, 100_000)
+    ),
     beside_r("MatchIt", "score", "logit, greedy, caliper", 10_000, 100_000, 10, **BY_SCORE),
     beside_r("MatchIt", "score", "logit, greedy, caliper", 100_000, 1_000_000, 10, **BY_SCORE),
     beside_r("Matching", "matching", "beside R", 10_000, 100_000),

@@ -39,6 +39,25 @@ def gaussian(rng, treat, columns, shift):
     return rng.normal(size=(len(treat), columns)) + shift * treat[:, None]
 
 
+def claims(rng, treat):
+    """Age, skewed counts of visits and costs, and 36 flags for diagnoses, most of them rare."""
+    size = len(treat)
+    frailty = rng.gamma(2.0, 0.5 + 0.1 * treat)
+    age = np.round(55 + 6 * frailty + rng.normal(0, 12, size))
+    visits = rng.poisson(frailty[:, None] * [6, 0.4])
+    cost = np.round(visits @ [120, 4000] * rng.lognormal(0, 0.7, size), 2)
+    diagnoses = rng.random((size, 36)) < frailty[:, None] * np.geomspace(0.25, 0.003, 36)
+    return np.column_stack([age, visits, cost, diagnoses]).astype(float)
+
+
+def segments(rng, treat):
+    """Customers in 24 columns, gathered in 30 segments of very unequal size and tightness."""
+    centers = rng.normal(size=(30, 24))
+    widths = rng.permutation(np.geomspace(0.001, 0.5, 30))
+    segment = (30 * rng.random(len(treat)) ** (3 - 0.5 * treat)).astype(int)
+    return centers[segment] + widths[segment, None] * rng.normal(size=(len(treat), 24))
+
+
 SHAPES = {
     "survey": survey,
     "months": lambda rng, treat: load_profiles(rng, treat, 12),
@@ -48,6 +67,8 @@ SHAPES = {
     "binary": lambda rng, treat: (gaussian(rng, treat, 8, 0.2) > 0).astype(float),
     "heavy": lambda rng, treat: rng.standard_t(1.5, (len(treat), 6)) + 0.3 * treat[:, None],
     "apart": lambda rng, treat: gaussian(rng, treat, 6, 6.0),
+    "claims": claims,
+    "segments": segments,
 }
 
 
