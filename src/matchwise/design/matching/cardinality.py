@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from matchwise.distances.space import Space, build_space
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.io.frames import resolve
-from matchwise.options import require_count, require_number
+from matchwise.options import require_choice, require_count, require_number
 from matchwise.search.neighbors.nearest import nearest
 from matchwise.search.problem import Units
 
@@ -46,6 +47,9 @@ class Cardinality(Method):
         Columns in which matched units must agree.
     time_limit
         Seconds after which the solver returns its best sample so far.
+    solver
+        ``"integer"`` programming can prove that its sample is the largest. ``"swaps"`` is a quick
+        search that cannot, but often keeps more units when there are dozens of covariates.
 
     Examples
     --------
@@ -61,6 +65,7 @@ class Cardinality(Method):
     neighbors: int = 1
     exact: str | Sequence[str] | None = None
     time_limit: float = 60
+    solver: Literal["integer", "swaps"] = "integer"
 
     name = "cardinality"
 
@@ -73,6 +78,7 @@ class Cardinality(Method):
             require_number("tolerance", self.tolerance, 0, 100)
         require_count("neighbors", self.neighbors)
         require_number("time_limit", self.time_limit, 0.01)
+        require_choice("solver", self.solver, ("integer", "swaps"))
         object.__setattr__(self, "exact", name_list(self.exact, "exact") or None)
 
     @property
@@ -81,9 +87,11 @@ class Cardinality(Method):
         if isinstance(self.tolerance, Mapping):
             named = [f"{width} for {name}" for name, width in self.tolerance.items()]
             within = f"{', '.join(named)} and otherwise {DEFAULT_TOLERANCE}"
+        search = " by a search of swaps" if self.solver == "swaps" else ""
         return (
-            f"1:{self.neighbors} cardinality matching{self.exact_clause}, with standardised "
-            f"differences within {within} and a time limit of {self.time_limit:g} seconds"
+            f"1:{self.neighbors} cardinality matching{search}{self.exact_clause}, with "
+            f"standardised differences within {within} and a time limit of "
+            f"{self.time_limit:g} seconds"
         )
 
     @property
@@ -131,7 +139,9 @@ class Cardinality(Method):
         pool_runs = _IdenticalRuns(space, pool)
         profiles = _profiles(space, target_runs, pool_runs)
         tolerances = self._tolerances(space.sample)
-        subset = largest_balanced(profiles, tolerances, self.neighbors, self.time_limit)
+        subset = largest_balanced(
+            profiles, tolerances, self.neighbors, self.time_limit, by_swaps=self.solver == "swaps"
+        )
         if not subset.counts.any():
             raise MatchwiseError(f"Nothing matched: {self._why_empty(subset)}")
         return (
@@ -215,13 +225,17 @@ def _distances_to_nearest(space: Space, rows: Ints, others: Ints) -> Floats:
 
 
 def _gap_findings(kept: int, subset: Subset) -> list[Finding]:
-    if kept == subset.bound:
-        return []
-    message = (
-        f"The solver kept {kept:,} target units, and could not rule out {subset.bound:,} "
-        f"(a gap of {1 - kept / subset.bound:.2%}). Balance holds either way."
-    )
+    remarks = []
+    if kept < subset.bound:
+        remarks.append(
+            f"The solver kept {kept:,} target units, and could not rule out {subset.bound:,} "
+            f"(a gap of {1 - kept / subset.bound:.2%}). Balance holds either way."
+        )
     if subset.ran_out_of_time:
-        message += " It ran out of time, so a rerun may keep other units. Raise time_limit=."
+        remarks.append(
+            "The solver ran out of time, so a rerun may keep other units. Raise time_limit=."
+        )
+    if not remarks:
+        return []
     data = {"kept": kept, "bound": subset.bound, "ran_out_of_time": subset.ran_out_of_time}
-    return [Finding("solver_gap", message, data, "note")]
+    return [Finding("solver_gap", " ".join(remarks), data, "note")]

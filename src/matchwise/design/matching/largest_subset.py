@@ -1,7 +1,8 @@
 """The integer programme behind cardinality matching.
 
 Its linear relaxation has few rows, so nearly every unit comes out wholly in or out. The integer
-solver therefore sees only the units near the margin, and more of them if that falls short.
+solver therefore sees only the units near the margin, and more of them if that falls short. A
+search by swaps among those units can take its place.
 """
 
 import time
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from matchwise.arrays import Bools, Floats, Ints
+from matchwise.design.matching.swaps import Movable, largest_by_swaps
 from matchwise.runtime.child_process import call_in_child
 from matchwise.runtime.progress import tracker
 
@@ -20,6 +22,7 @@ from matchwise.runtime.progress import tracker
 _FREE_PROFILES = (200, 5_000)
 # A limit on nodes, unlike one on time, stops every machine at the same answer.
 _NODE_LIMIT = 300
+_SWAPPED_PROFILES = 400
 _SOLVER_NOISE = 1e-6
 
 # HiGHS does not notice Ctrl-C, so longer or larger problems go to a process that can be ended.
@@ -58,7 +61,7 @@ class Subset:
 
 
 def largest_balanced(
-    profiles: Profiles, tolerances: Floats, ratio: int, time_limit: float
+    profiles: Profiles, tolerances: Floats, ratio: int, time_limit: float, *, by_swaps: bool = False
 ) -> Subset:
     """Keep the most targets, with ``ratio`` others each, whose means are within ``tolerances``."""
     solver = _Solver(time_limit)
@@ -75,7 +78,7 @@ def largest_balanced(
     advance(0.5)
 
     best = np.zeros(len(profiles.counts), np.int64)
-    for free_profiles in _FREE_PROFILES:
+    for free_profiles in () if by_swaps else _FREE_PROFILES:
         kept = programme.targets_in(best)
         if relaxation is None or kept == bound:
             break
@@ -84,6 +87,11 @@ def largest_balanced(
             best = found
         if proven_bound is not None:
             bound = max(proven_bound, programme.targets_in(best))
+    kept = programme.targets_in(best)
+    if relaxation is not None and kept < bound and (not kept or solver.ran_out_of_time):
+        found = programme.swap(relaxation, bound)
+        if found is not None and programme.targets_in(found) > kept:
+            best = found
     advance(1)
     return Subset(best, bound, solver.ran_out_of_time)
 
@@ -137,8 +145,10 @@ class _Programme:
         self.solver = solver
         self.is_target = profiles.is_target.astype(np.float64)
         signs = np.where(profiles.is_target, ratio, -1.0)
+        self.signs = signs
+        self.tolerances = tolerances * (1 - _SOLVER_NOISE)
         differences = profiles.values.T * signs
-        allowance = np.outer(tolerances * (1 - _SOLVER_NOISE), ratio * self.is_target)
+        allowance = np.outer(self.tolerances, ratio * self.is_target)
         self.balance = np.vstack([differences - allowance, -differences - allowance])
         self.ratios = csc_array((signs, (profiles.strata, np.arange(len(signs)))))
 
@@ -147,10 +157,14 @@ class _Programme:
 
     def most_targets_by_count(self) -> int:
         """The most targets that could be kept if balance did not matter."""
+        return int(self._most_by_stratum(self.profiles.counts).sum())
+
+    def _most_by_stratum(self, counts: Floats | Ints) -> Floats:
         profiles = self.profiles
-        targets = np.bincount(profiles.strata, profiles.counts * profiles.is_target)
-        others = np.bincount(profiles.strata, profiles.counts * ~profiles.is_target)
-        return int(np.minimum(targets, others // self.ratio).sum())
+        targets = np.bincount(profiles.strata, counts * profiles.is_target)
+        others = np.bincount(profiles.strata, counts * ~profiles.is_target)
+        most: Floats = np.minimum(targets, others // self.ratio)
+        return most
 
     def relax(self, cost: Floats, targets: int | None) -> _Relaxation | None:
         """Minimise ``cost`` over fractions of units, keeping so many ``targets``, or any number."""
@@ -219,6 +233,44 @@ class _Programme:
             return None, proven_bound
         counts[free] = np.round(result.x)
         return counts.astype(np.int64), proven_bound
+
+    def swap(self, relaxation: _Relaxation, most: int) -> Ints | None:
+        """Search by swaps near the margin for counts that keep up to ``most`` targets."""
+        profiles = self.profiles
+        counts = self._rounded_in_ratio(relaxation)
+        free = np.flatnonzero(self._near_the_margin(relaxation, _SWAPPED_PROFILES))
+        free = free[np.argsort(~profiles.is_target[free], kind="stable")]
+        movable = Movable(
+            target_profiles=int(profiles.is_target[free].sum()),
+            effects=np.ascontiguousarray(profiles.values[free].T * self.signs[free]),
+            strata=profiles.strata[free],
+            available=profiles.counts[free],
+        )
+        sums = np.einsum("ij,i->j", profiles.values, self.signs * counts)
+        targets = self.targets_in(counts)
+        kept = largest_by_swaps(
+            movable, counts[free], sums, targets, most, self.tolerances, self.ratio
+        )
+        if kept is None:
+            return None
+        counts[free] = kept
+        return counts
+
+    def _rounded_in_ratio(self, relaxation: _Relaxation) -> Ints:
+        """Whole counts near the relaxation's, with ``ratio`` others to a target in each stratum."""
+        profiles = self.profiles
+        rounded_up = np.ceil(relaxation.counts - _SOLVER_NOISE)
+        targets = np.bincount(profiles.strata, relaxation.counts * self.is_target) + _SOLVER_NOISE
+        targets = np.minimum(np.floor(targets), self._most_by_stratum(rounded_up))
+        wanted = targets[profiles.strata] * np.where(profiles.is_target, 1, self.ratio)
+        # Within each arm of a stratum, the counts that are nearest to rounding up are served first.
+        group = 2 * profiles.strata + profiles.is_target
+        order = np.lexsort(((rounded_up - relaxation.counts).round(7), group))
+        before = rounded_up[order].cumsum() - rounded_up[order]
+        before -= before[np.searchsorted(group[order], group[order])]
+        counts = np.empty(len(wanted), np.int64)
+        counts[order] = np.clip(wanted[order] - before, 0, rounded_up[order])
+        return counts
 
     def _near_the_margin(self, relaxation: _Relaxation, free_profiles: int) -> Bools:
         """The profiles kept in fractions, and those of each arm that are cheapest to change."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from matchwise.data.covariates import name_list
 from matchwise.data.sample import Sample
@@ -22,6 +23,7 @@ from matchwise.options import require_choice
 Methods = Sequence[Method] | Mapping[str, Method] | None
 UNMATCHED = "unmatched"
 
+_CARDINALITY = Cardinality(tolerance=0.05, time_limit=10)
 # Quick methods that fail in different ways, and one slow one.
 USUAL: dict[str, Method] = {
     UNMATCHED: Unmatched(),
@@ -34,12 +36,14 @@ USUAL: dict[str, Method] = {
     "subclass": Subclass(),
     "coarsened": Coarsened(),
     "entropy": Entropy(),
-    "cardinality": Cardinality(tolerance=0.05, time_limit=10),
+    "cardinality": _CARDINALITY,
 }
 USUAL_NAMES = tuple(USUAL)
 # Within these sizes the integer programme takes seconds.
 _CARDINALITY_TARGETS = 500
 _CARDINALITY_UNITS = 20_000
+# With more columns than these, it often runs out of time, and swaps keep more units.
+_INTEGER_SOLVER_COLUMNS = 20
 
 
 def usual_methods(names: str | Sequence[str]) -> dict[str, Method]:
@@ -63,9 +67,11 @@ def last_resorts(
     """Slower methods, for when no first choice is acceptable."""
     targets = len(sample.arm(target == "ATT"))
     is_small = len(sample) <= _CARDINALITY_UNITS and targets <= _CARDINALITY_TARGETS
-    if "cardinality" in usual and is_small and _can_pair(sample, target):
-        return {"cardinality": usual["cardinality"]}
-    return {}
+    if "cardinality" not in usual or not is_small or not _can_pair(sample, target):
+        return {}
+    if len(sample.covariates.columns) > _INTEGER_SOLVER_COLUMNS:
+        return {"cardinality": replace(_CARDINALITY, solver="swaps")}
+    return {"cardinality": _CARDINALITY}
 
 
 def named_methods(methods: Sequence[Method] | Mapping[str, Method]) -> dict[str, Method]:

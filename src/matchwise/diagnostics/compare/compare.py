@@ -236,6 +236,7 @@ def compare_sample(
         findings=(
             *_conclusion(table, best, rule),
             *_failures(failures, asked_for=methods is not None),
+            *_time_outs(designs, best),
             *best.findings,
             *_unbalanced_codes(best, rule),
         ),
@@ -277,6 +278,23 @@ def _conclusion(table: pl.DataFrame, best: Design, rule: RankingRule) -> list[Fi
         )
         return [Finding("no_matching_needed", message, data, "note")]
     return []
+
+
+def _time_outs(designs: Mapping[str, Design], best: Design) -> list[Finding]:
+    """Given more time, another design might have won. The best has its own finding."""
+    names = [
+        name
+        for name, design in designs.items()
+        if design is not best
+        and any(found.data.get("ran_out_of_time") for found in design.findings)
+    ]
+    if not names:
+        return []
+    message = (
+        f"The solver for {listing(names)} ran out of time, so a rerun may rank the designs "
+        "differently. To prevent that, give methods= a Cardinality with a higher time limit."
+    )
+    return [Finding("solver_timed_out", message, {"designs": names})]
 
 
 def _unbalanced_codes(best: Design, rule: RankingRule) -> list[Finding]:
