@@ -6,12 +6,15 @@ import numpy as np
 import polars as pl
 
 from matchwise.arrays import Bools, Floats, Ints
+from matchwise.data.covariates import Variable
 from matchwise.data.sample import Sample
+
+_MOST_BITS = 32
 
 
 def canonical_order(sample: Sample, seed: int, more: Sequence[Floats | Ints] = ()) -> Ints:
     """Sort units by covariate values, then ``more`` columns, then a seeded shuffle of labels."""
-    keys = [*(variable.values for variable in sample.covariates.variables), *more]
+    keys = [*_sort_keys(sample.covariates.variables), *more]
     order = np.arange(len(sample))
     # The units whose order is still open: their places in it, and the run of ties of each.
     places = order.copy()
@@ -36,6 +39,25 @@ def canonical_order(sample: Sample, seed: int, more: Sequence[Floats | Ints] = (
     lottery = _scramble(sample.labels.ranks()[sample.rows[units]], seed)
     order[places] = units[_sorted_by([*(key[units] for key in keys), lottery])]
     return order
+
+
+def _sort_keys(variables: Sequence[Variable]) -> list[Floats | Ints]:
+    """Their values. Neighbouring binary ones become the bits of one key, which sorts the same."""
+    keys: list[Floats | Ints] = []
+    bits = 0
+    for variable in variables:
+        if not variable.is_binary:
+            keys.append(variable.values)
+            bits = 0
+            continue
+        is_high = variable.values == variable.bounds[1]
+        if 0 < bits < _MOST_BITS:
+            keys[-1] = 2 * keys[-1] + is_high
+            bits += 1
+        else:
+            keys.append(is_high.astype(np.int64))
+            bits = 1
+    return keys
 
 
 def _coarse_order(runs: Ints, values: Floats | Ints) -> tuple[Ints, Bools]:

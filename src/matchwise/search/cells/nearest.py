@@ -22,6 +22,7 @@ from matchwise.search.neighbors.float32 import round_sides
 from matchwise.search.neighbors.layout import prepare_search
 from matchwise.search.neighbors.nearest import PairBudget, nearest, neighbors_of
 from matchwise.search.neighbors.ranking import bounded, ties_with
+from matchwise.search.neighbors.sorting import stable_order
 from matchwise.search.problem import Limits, Neighbors, Units, offsets
 
 _FIRST_LIST_LENGTH = 4
@@ -92,7 +93,8 @@ def nearest_groups(
     sizes = np.full(len(queries), -1)
     stack = np.empty(STACK_HEIGHT, np.int64)
     passes = []
-    waiting = np.arange(len(queries))
+    # Queries of one cell read the same trees, which then stay in the processor's cache.
+    waiting = stable_order(query_cells.of)
     length = _FIRST_LIST_LENGTH
     while len(waiting):
         asking, position = np.unique(query_cells.of[waiting], return_inverse=True)
