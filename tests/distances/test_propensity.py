@@ -153,3 +153,14 @@ def test_a_score_is_fitted_once_however_often_it_is_used(monkeypatch):
     assert len(fits) == 1
     mw.compare(data, "treat", ["age", "education"])
     assert len(fits) == 2
+
+
+def test_the_errors_of_coefficients_follow_a_terms_unit_however_small():
+    data = mw.datasets.cohort(300)
+    plain, tiny = (
+        mw.match(
+            data.with_columns(data["age"] * unit), "statin", ["age"], method=mw.InverseProbability()
+        ).score_coefficients["std_error"]
+        for unit in (1.0, 1e-200)
+    )
+    assert tiny.to_list() == pytest.approx([plain[0], plain[1] * 1e200])

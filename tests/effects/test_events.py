@@ -256,3 +256,9 @@ def test_a_rate_with_its_columns_swapped_is_refused():
     design = paired([0, 1] * 10, [1, 0] * 10, time=list(range(1, 41)))
     with pytest.raises(mw.MatchwiseError, match="events first"):
         mw.estimate(design, mw.Rate("time", "y"))
+
+
+def test_a_logistic_model_of_no_events_is_refused():
+    data = pl.DataFrame({"t": [1, 1, 0, 0, 0], "x": [1, 2, 1, 2, 9], "y": [0, 0, 0, 0, 1]})
+    with pytest.raises(mw.MatchwiseError, match="matched units are all alike"):
+        mw.estimate(mw.match(data, "t", ["x"], method=PAIRS), "y", inference=mw.Logistic())

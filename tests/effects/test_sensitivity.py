@@ -1,5 +1,6 @@
 """Sensitivity to unmeasured confounding, against published values and planted confounders."""
 
+import dataclasses
 import math
 from dataclasses import replace
 
@@ -370,3 +371,17 @@ def test_the_report_includes_it(design, tmp_path):
     assert "introducing the E-value" in page
     with pytest.raises(mw.MatchwiseError, match="Without an outcome, 'benchmark'"):
         mw.report(design, benchmark="a", path=tmp_path / "r.html")
+
+
+def test_an_open_end_of_an_interval_stays_open():
+    design = mw.match(mw.datasets.cohort(500), "statin", ["age"])
+    effect = mw.estimate(design, "died", scale="odds")
+    found = mw.sensitivity(dataclasses.replace(effect, interval=(0, np.inf)))
+    assert found.adjusted(0.99, 0.99)[1:] == (0, np.inf)
+
+
+def test_a_risk_that_is_certain_but_for_rounding_has_no_robustness_value():
+    design = mw.match(mw.datasets.cohort(500), "statin", ["age"])
+    effect = mw.estimate(design, mw.Survival("years", "died"))
+    found = mw.sensitivity(dataclasses.replace(effect, mean_control=1 - 1e-15))
+    assert np.isnan(found.robustness_value)

@@ -296,3 +296,16 @@ def test_only_horizons_that_were_not_matched_on_are_tested(on_firms):
     tested = study.table.filter(~untested)
     assert ((tested["p_value"] < 0.1) == (tested["lower"] * tested["upper"] > 0)).all()
     assert mw.table(study).table["p_value"][1:].equals(study.table["p_value"])
+
+
+@pytest.mark.parametrize("exact", ["sector", "large_lag1"])
+def test_exact_cells_with_sampling_weights_are_corrected(firms, on_firms, exact):
+    """Weights that all but agree give all but the estimate without any."""
+    data = firms.with_columns(
+        mass=1 + 1e-9 * pl.int_range(pl.len()).sin(), large=pl.col("size") > pl.median("size")
+    )
+    method = mw.Coarsened(bins=1, exact=exact)
+    design = on_firms(data, ["size", "large"], method=method, weights="mass")
+    effect = mw.estimate(design, "sales").overall
+    plain = mw.estimate(on_firms(data, ["size", "large"], method=method), "sales").overall
+    assert effect.estimate == pytest.approx(plain.estimate, abs=0.25 * plain.std_error)

@@ -187,3 +187,9 @@ def test_a_competing_event_may_have_a_column_of_its_own(patients):
     together = mw.estimate(panel, mw.Survival("days", "cause", horizon=10))
     assert apart.interval == pytest.approx(together.interval)
     assert "competing_column" in {finding.code for finding in apart.findings}
+
+
+def test_sensitivity_allows_for_exact_columns(patients):
+    data = patients.with_columns(ward=pl.int_range(pl.len()) % 2)
+    effect = mw.estimate(match(data, method=mw.Nearest(exact="ward")), DEATH)
+    assert 0 < mw.sensitivity(effect).robustness_value < 1

@@ -128,3 +128,11 @@ def test_poisson_limits_go_with_the_binomial_test():
         share = 300 * ratio / (300 * ratio + 500)
         expected = stats.binomtest(7, 9, share, alternative="greater").pvalue
         assert tail(np.log(ratio)) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("arm", [False, True])
+def test_an_event_after_everyone_with_weight_has_left_has_no_score(arm):
+    exits = Exits.of(np.arange(1.0, 6), np.ones(5, np.int64))
+    treated = np.array([True, False, True, False, arm])
+    slight, none = (cox(exits, treated, np.array([1, 1, 1, 1, last])) for last in (1e-12, 0))
+    assert none.scores() == pytest.approx(slight.scores(), abs=1e-9)

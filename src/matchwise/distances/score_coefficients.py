@@ -56,9 +56,10 @@ def coefficient_table(
     for place, j in enumerate(kept, start=1):
         standard[:, place] = (columns[j] - found.mean[j]) / found.sd[j]
     covariance = _covariance(sample, standard, slope, curvature)
-    to_own_units = np.diag(np.r_[1.0, 1 / sds])
-    to_own_units[0, 1:] = -means / sds
-    errors = np.sqrt(np.diag(to_own_units @ covariance @ to_own_units.T))
+    at_origin = np.r_[1.0, -means / sds]
+    # Variances in a term's own units could overflow, where their roots do not.
+    slope_errors = np.sqrt(np.diag(covariance)[1:]) / sds
+    errors = np.r_[np.sqrt(at_origin @ covariance @ at_origin), slope_errors]
     if is_penalized:
         errors = np.full(len(errors), np.nan)
     table = {

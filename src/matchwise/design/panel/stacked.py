@@ -1,6 +1,6 @@
 """The members of a panel design as one ordinary design, with a row for each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,9 @@ def stacked_design(
     cluster = str(table.columns.cluster or table.columns.unit or "unit")
     arms = pl.Series(table.treatment, members.treated)
     data = pl.DataFrame([arms, pl.Series(cluster, table.clusters[members.units]), *more])
+    data = data.with_columns(
+        series for series in _exact_columns(design, members) if series.name not in data.columns
+    )
     variables = [Variable(name, values) for name, values in members.covariates.items()]
     varying = tuple(variable for variable in variables if not variable.is_constant)
     is_weighting = design.structure == "weights"
@@ -64,3 +67,17 @@ def stacked_design(
         seed=design.seed,
         fixed_columns=(arms.name, cluster),
     )
+
+
+def _exact_columns(design: PanelDesign, members: StratifiedMembers) -> Iterator[pl.Series]:
+    """The method's exact columns, as they stood when each member was matched."""
+    names = design.method.exact_columns
+    rows = design.table.layout.rows
+    base_period = members.baseline_stop - 1
+    for series in design.history.columns_of(names):
+        yield series.gather(rows[base_period, members.units])
+    for lag in design.history.lagged:
+        if lag.periods_before is not None and lag.name in names:
+            yield pl.Series(
+                lag.name, lag.column.values[rows[base_period - lag.depth, members.units]]
+            )

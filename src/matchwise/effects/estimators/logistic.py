@@ -10,6 +10,7 @@ from matchwise.distances.embedding import whitened
 from matchwise.effects.contrast import Contrast
 from matchwise.effects.estimators.regression import Regression
 from matchwise.effects.inference import Inferred
+from matchwise.effects.outcomes.endpoint import NotEstimable
 from matchwise.effects.variance.clustered import groupings, plain_clustered
 from matchwise.findings import Finding
 from matchwise.runtime import memory
@@ -77,6 +78,11 @@ class Logistic(Regression):
         memory.require(50 * len(rows) * len(covariates.names), "The model", "Give it fewer terms.")
         treated = contrast.design.sample.treated[rows]
         occurred = contrast.outcome.raw[rows] == 1
+        if occurred.all() or not occurred.any():
+            raise NotEstimable(
+                f"Logistic inference needs units with the event {contrast.outcome.name!r} and "
+                "units without it, but the matched units are all alike. Leave inference out."
+            )
         weights = contrast.weights.averaging_one(rows, treated)
         terms = whitened([column[rows] for column in covariates.columns]).points()
         regressors = np.column_stack([np.ones(len(rows)), treated, terms])

@@ -138,6 +138,8 @@ class OmittedVariable:
         """An effect that is pooled over imputations has a regression for each."""
         bias_scale = fmean(each.bias_scale for each in regressions)
         means = np.array([effect.mean_treated, effect.mean_control])
+        # A risk that is a sum of steps may fall short of 1 by rounding.
+        means[np.isclose(means, 1, rtol=1e-12, atol=0)] = 1
         if effect.is_ratio and not np.isfinite(_linked(means, effect.scale)).all():
             reason = "the outcome is certain or absent in one of the groups"
             if effect.scale in HAZARD_SCALES:
@@ -168,6 +170,9 @@ class OmittedVariable:
             bias = -bias
         if not effect.is_ratio:
             return value - bias
+        if value in (0, math.inf):
+            # An interval that is open at this end stays so.
+            return np.full_like(bias, value)[()]
         treated = effect.mean_treated - self.control_share * bias
         control = effect.mean_control + (1 - self.control_share) * bias
         of_treated = _linked(treated, effect.scale) - _linked(effect.mean_treated, effect.scale)

@@ -48,10 +48,13 @@ class CoxModel:
         """Each unit's score residual, for unit weight, with each time counted by ``by_time``."""
         count = len(self.exits.times)
         residuals = np.zeros((2, 3, count))
+        # A unit without weight may outlive all those that have any. Its event then says nothing.
+        is_compared = self._at_risk.any(axis=0)
         for arm in (0, 1):
             expected, spared = by_time * self._expected_by_time[arm]
             residuals[arm] = -self.exits.so_far(expected)
-            residuals[arm, EVENT] += by_time * (arm - self._treated_share_by_time) + spared
+            surprise = np.where(is_compared, arm - self._treated_share_by_time, 0)
+            residuals[arm, EVENT] += by_time * surprise + spared
             if self.followed is not None:
                 discounted = self.followed[arm] * expected
                 later = self.exits.from_here(discounted) - discounted

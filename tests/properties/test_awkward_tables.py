@@ -1,17 +1,17 @@
 """Any method on any table gives a valid study or a MatchwiseError, and never an unexplained NaN."""
 
-import os
-from collections import Counter
-
 import numpy as np
 import polars as pl
 import pytest
 
 import matchwise as mw
 from matchwise.design.registry import METHODS
+from matchwise.effects.registry import INFERENCES
 from tests.design.studies import assert_valid
+from tests.properties.seeded import pick, success_rates, unless_refused
 
-STUDIES = int(os.environ.get("MATCHWISE_AWKWARD_STUDIES", "300"))
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 COLUMNS = {
     "normal": lambda rng, treat: rng.normal(0.5 * treat),
     "binary": lambda rng, treat: rng.random(len(treat)) < 0.4,
@@ -27,10 +27,7 @@ COLUMNS = {
     "dates": lambda rng, treat: rng.integers(0, 900, len(treat)).astype("datetime64[D]"),
     "gappy": lambda rng, treat: np.where(rng.random(len(treat)) < 0.1, np.nan, rng.normal(treat)),
 }
-
-
-def pick(rng, *choices):
-    return choices[rng.integers(len(choices))]
+QUICK_INFERENCES = {"honest": {"lipschitz": 0.1}, "bootstrap": {"draws": 99}}
 
 
 def awkward_table(rng):
@@ -85,27 +82,6 @@ def any_method(rng):
     )()
 
 
-def unless_refused(run, *arguments, **options):
-    """The result, or None after a refusal that says more than a few words."""
-    try:
-        return run(*arguments, **options)
-    except mw.MatchwiseError as error:
-        assert len(str(error)) > 30
-        return None
-
-
-def count_successes(study, seeds):
-    """How often ``study`` got through each step, which it names by yielding."""
-    successes = Counter()
-    for seed in range(seeds):
-        try:
-            successes.update(study(seed))
-        except Exception as error:
-            error.add_note(f"With seed {seed}")
-            raise
-    return successes
-
-
 def awkward_study(seed):
     rng = np.random.default_rng(seed)
     data, covariates = awkward_table(rng)
@@ -150,10 +126,9 @@ def awkward_study(seed):
     assert effect.interval[0] <= effect.estimate <= effect.interval[1]
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_studies_are_valid_and_at_least_half_succeed():
-    successes = count_successes(awkward_study, STUDIES)
-    assert successes["design"] >= 0.5 * STUDIES
+    successes = success_rates(awkward_study, 300)
+    assert successes["design"] >= 0.5
     assert successes["estimate"] >= 0.95 * successes["design"]
     assert successes["interval"] >= 0.6 * successes["estimate"]
     assert successes.keys() >= METHODS.keys()
@@ -209,8 +184,107 @@ def awkward_events(seed):
             assert (row["lower"] <= no_effect <= row["upper"]) == (row["p_value"] >= 0.05)
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_effects_on_events_are_in_range_and_agree_with_their_tests():
-    successes = count_successes(awkward_events, STUDIES)
-    assert successes["estimate"] >= 0.25 * STUDIES
+    successes = success_rates(awkward_events, 300)
+    assert successes["estimate"] >= 0.25
     assert successes["interval"] >= successes["estimate"]
+
+
+def imputed_twice(data, rng):
+    """With other values in each imputation for the gaps, or else for the first covariate."""
+    gappy = [name for name in data.columns if name.startswith("gappy")]
+    copies = (
+        data.with_columns(
+            *(pl.col(name).fill_nan(pl.Series(rng.normal(size=len(data)))) for name in gappy),
+            m=number,
+        )
+        for number in (1, 2)
+    )
+    return pl.concat(copies)
+
+
+def awkward_outputs(seed, folder):
+    rng = np.random.default_rng([seed, 2])
+    data, covariates = awkward_table(rng)
+    data = data.with_columns(
+        status=rng.integers(0, pick(rng, 2, 3), len(data)), time=rng.exponential(4, len(data))
+    )
+    gaps = pick(rng, {"missing": "drop"}, {"missing": "indicator"}, {"imputation": "m"})
+    if "imputation" in gaps:
+        data = imputed_twice(data, rng)
+    clusters = pick(rng, {}, {}, {"cluster": "age"})
+    if rng.random() < 0.15:
+        data = data.with_columns(school=2 * pl.col("age") + pl.col("treat"))
+        clusters = {"cluster": "school", "whole_clusters": True}
+    method = pick(rng, mw.Nearest(), unless_refused(any_method, rng))
+    options = {"method": method, "id": "id", "weights": pick(rng, None, None, "mass")}
+    design = unless_refused(mw.match, data, "treat", covariates, **options, **gaps, **clusters)
+    if design is None:
+        return
+    yield "design"
+    one = mw.balance(design).table_one(extra=["y", "site"], median=pick(rng, None, "y"))
+    assert "nan" not in repr(one).split()
+    loaded = mw.load(design.save(folder / f"{seed}.mw")).with_data(data)
+
+    outcome = pick(rng, "y", "y", mw.Survival("time", "status"), mw.Rate("status", "time"))
+    options = {"by": pick(rng, None, None, "family"), "level": 0.9}
+    result = unless_refused(mw.estimate, design, outcome, **options)
+    if result is None:
+        return
+    yield "estimate"
+    table = mw.table(result, stars=True, uncertainty="both")
+    assert "nan" not in repr(table).split()
+    assert table.table.equals(mw.table(mw.estimate(loaded, outcome, **options)).table)
+    for row in table.table.drop_nulls("lower").to_dicts():
+        assert row["lower"] <= row["estimate"] <= row["upper"]
+    found = unless_refused(mw.sensitivity, result, benchmark=covariates[:1])
+    if found is None:
+        return
+    yield "sensitivity"
+    for row in found.table.drop_nulls(["e_value", "e_value_interval"]).to_dicts():
+        assert 1 <= row["e_value_interval"] <= row["e_value"]
+    assert found.table["robustness_value"].drop_nulls().is_between(0, 1).all()
+
+
+def test_imputed_and_saved_designs_give_tables_and_sensitivity(tmp_path):
+    successes = success_rates(lambda seed: awkward_outputs(seed, tmp_path), 40)
+    assert successes["design"] >= 0.5
+    assert successes["estimate"] >= 0.7 * successes["design"]
+    assert successes["sensitivity"] >= 0.5 * successes["estimate"]
+
+
+def awkward_inferences(seed):
+    rng = np.random.default_rng([seed, 3])
+    data, covariates = awkward_table(rng)
+    data = data.with_columns(happened=rng.random(len(data)) < pick(rng, 0.05, 0.3, 0.9))
+    # Between them, these suit every inference.
+    usual = (
+        mw.Nearest(distance="propensity"),
+        mw.Optimal(),
+        mw.Unmatched(),
+        mw.InverseProbability(),
+    )
+    method = pick(rng, *usual, unless_refused(any_method, rng))
+    cluster = pick(rng, None, None, None, "age")
+    options = {"method": method, "cluster": cluster, "missing": "drop"}
+    design = unless_refused(mw.match, data, "treat", covariates, **options)
+    if design is None:
+        return
+    scale = pick(rng, None, None, "ratio", "odds")
+    for name, inference in INFERENCES.items():
+        chosen = inference(**QUICK_INFERENCES.get(name, {}))
+        effect = unless_refused(mw.estimate, design, "happened", inference=chosen, scale=scale)
+        if effect is None:
+            continue
+        yield name
+        assert np.isfinite(effect.estimate)
+        lower, upper = effect.interval
+        if np.isnan(lower):
+            assert any(finding.severity == "warning" for finding in effect.findings)
+        else:
+            assert lower <= upper
+            assert 0 <= effect.p_value <= 1
+
+
+def test_every_inference_on_an_event_gives_numbers_or_a_reason():
+    assert success_rates(awkward_inferences, 40).keys() == INFERENCES.keys()

@@ -1,21 +1,12 @@
 """On any table, every diagnostic gives finite numbers or a reason."""
 
-import os
-
 import numpy as np
 import pytest
 
 import matchwise as mw
 from matchwise.reporting.records import as_json
-from tests.test_awkward_tables import (
-    any_method,
-    awkward_table,
-    count_successes,
-    pick,
-    unless_refused,
-)
-
-STUDIES = int(os.environ.get("MATCHWISE_AWKWARD_STUDIES", "300")) // 8
+from tests.properties.seeded import pick, success_rates, unless_refused
+from tests.properties.test_awkward_tables import any_method, awkward_table
 
 
 def check(result, table, *columns):
@@ -63,10 +54,10 @@ def awkward_diagnostics(seed):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_diagnostics_are_finite_and_most_are_not_refused():
-    successes = count_successes(awkward_diagnostics, STUDIES)
-    assert successes["design"] >= 0.45 * STUDIES
+    successes = success_rates(awkward_diagnostics, 37)
+    assert successes["design"] >= 0.45
     assert successes["balance"] >= 0.9 * successes["design"]
     assert successes["split"] >= 0.75 * successes["matches"]
-    assert successes["comparison"] >= 0.9 * STUDIES
-    assert successes["frontier"] >= 0.75 * STUDIES
+    assert successes["comparison"] >= 0.9
+    assert successes["frontier"] >= 0.75
     assert successes["effects"] >= 0.9 * successes["frontier"]
