@@ -8,11 +8,12 @@ from pathlib import Path
 import polars as pl
 
 import matchwise as mw
-from benchmarks.harness import Case
+from benchmarks.harness import Case, command
 
 DAYS = 120
 METERS_A_FILE = 1000
 ZONE = "America/New_York"
+SIZES = {"small": 1_000, "usual": 10_000, "large": 100_000}
 
 
 def files(meters, split):
@@ -81,29 +82,51 @@ def on_one_worker(intervals):
     return study(intervals, client=_one_worker())
 
 
-CASES = [
-    *(
-        Case(
-            f"Events, {meters * DAYS * 24 / 1e6:g} million readings in files split by {split}",
-            partial(files, meters, split),
-            study,
+def with_forecast(intervals):
+    return study(intervals, design="randomized", before=2, after=3, forecast={"peak": 28})
+
+
+def whole_command(intervals, *options):
+    line = [intervals, "--timezone", ZONE, "--json"]
+    for name in ("participants", "events", "weather"):
+        line += [f"--{name}", intervals.with_name(f"{name}.parquet")]
+    command("events", *line, *options)
+
+
+def forecast_command(intervals):
+    # The study's own weather gives a forecast for each of its days.
+    whole_command(intervals, "--forecast", intervals.with_name("weather.parquet"))
+
+
+def readings(size):
+    return f"{SIZES[size] * DAYS * 24 / 1e6:g} million readings"
+
+
+def beside_polars(name, prepare, job, size):
+    """A case for each way of splitting the files."""
+    for split in ("meter", "date"):
+        yield Case(
+            f"{name}, {readings(size)} in files split by {split}",
+            partial(prepare, SIZES[size], split),
+            job,
             {"polars scan and sum": sum_by_meter},
             target=1 / 3 if size == "large" else None,
             size=size,
         )
-        for size, meters in (("usual", 10_000), ("large", 100_000))
-        for split in ("meter", "date")
-    ),
-    Case(
-        "Events, 28.8 million readings, randomised, with net energy and a forecast",
-        partial(files, 10_000, "meter"),
-        partial(study, design="randomized", before=2, after=3, forecast={"peak": 28}),
-        size="usual",
-    ),
-    Case(
-        "Events, 288 million readings, on a cluster of one worker",
-        partial(files, 100_000, "meter"),
-        on_one_worker,
-        size="large",
-    ),
-]
+
+
+def cases_of(size):
+    yield from beside_polars("Events", files, study, size)
+    jobs = {
+        "Events, randomised, with net energy and a forecast": with_forecast,
+        "Events on a cluster of one worker": on_one_worker,
+        "The events command": whole_command,
+        "The events command with a forecast": forecast_command,
+    }
+    for name, job in jobs.items():
+        yield Case(
+            f"{name}, {readings(size)}", partial(files, SIZES[size], "meter"), job, size=size
+        )
+
+
+CASES = [case for size in SIZES for case in cases_of(size)]

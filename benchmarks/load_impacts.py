@@ -4,12 +4,14 @@ from functools import partial
 
 import matchwise as mw
 from benchmarks import events
-from benchmarks.harness import Case
+from benchmarks.harness import Case, command
 
+ENROLLED = "2024-08-01"
+PEAK = "Jun-Sep Mon-Fri 16-21"
 OPTIONS = {
     "design": "opt-in",
     "timezone": events.ZONE,
-    "periods": {"peak": "Jun-Sep Mon-Fri 16-21"},
+    "periods": {"peak": PEAK},
 }
 
 
@@ -22,19 +24,23 @@ def files(meters, split):
 
 def study(intervals, **options):
     homes = intervals.with_name("participants.parquet")
-    return mw.energy.load_impacts(intervals, homes, enrolled="2024-08-01", **OPTIONS, **options)
+    return mw.energy.load_impacts(intervals, homes, enrolled=ENROLLED, **OPTIONS, **options)
 
 
-CASES = [
-    Case(
-        f"Load impacts, {meters * events.DAYS * 24 / 1e6:g} million readings in files split by "
-        f"{split}",
-        partial(files, meters, split),
-        study,
-        {"polars scan and sum": events.sum_by_meter},
-        target=1 / 3 if size == "large" else None,
+def whole_command(intervals):
+    line = [intervals, "--participants", intervals.with_name("participants.parquet")]
+    line += ["--design", "opt-in", "--timezone", events.ZONE, "--enrolled", ENROLLED]
+    command("load-impacts", *line, "--periods", f"peak={PEAK}", "--json")
+
+
+def cases_of(size):
+    yield from events.beside_polars("Load impacts", files, study, size)
+    yield Case(
+        f"The load-impacts command, {events.readings(size)}",
+        partial(files, events.SIZES[size], "meter"),
+        whole_command,
         size=size,
     )
-    for size, meters in (("usual", 10_000), ("large", 100_000))
-    for split in ("meter", "date")
-]
+
+
+CASES = [case for size in events.SIZES for case in cases_of(size)]

@@ -13,6 +13,7 @@ from benchmarks.harness import Case, command
 from matchwise.stats.least_squares import regress
 
 ENROLMENT = np.datetime64("2024-01", "M").astype(int)
+SIZES = {"small": (185, 2_490), "usual": (5_000, 100_000), "large": (50_000, 1_000_000)}
 
 
 def panel(homes=20_000, months=24):
@@ -38,46 +39,50 @@ def feols(formula, data, weights, cluster):
         return pyfixest.feols(formula, data, weights=weights, vcov={"CRV1": cluster})
 
 
-def files(participants, controls):
+def files(write, participants, controls):
     """Write the bills in another process, whose memory does not count against the job's."""
-    folder = Path(tempfile.gettempdir()) / f"matchwise-bills-{participants}-{controls}"
+    folder = Path(tempfile.gettempdir()) / f"matchwise-{write.__name__}-{participants}-{controls}"
     if not (folder / "homes.parquet").exists():
+        folder.mkdir(exist_ok=True)
         writer = multiprocessing.get_context("spawn").Process(
-            target=_write, args=(folder, participants, controls)
+            target=write, args=(folder, participants, controls)
         )
         writer.start()
         writer.join()
-    return folder / "bills.parquet", folder / "homes.parquet"
+    (readings,) = folder.glob("bills*")
+    return readings, folder / "homes.parquet"
 
 
-def _write(folder, participants, controls):
+def programme(folder, participants, controls):
     data = mw.energy.simulate_bills(participants, controls, selection=0.5)
-    folder.mkdir(exist_ok=True)
     data.bills.write_parquet(folder / "bills.parquet")
     data.participants.write_parquet(folder / "homes.parquet")
+
+
+def extract(folder, participants, controls):
+    """Two electricity meters and a gas meter for each home, and a claim for each fuel."""
+    import polars as pl
+
+    data = mw.energy.simulate_bills(participants, controls, cohorts=3, months_after=26)
+    for name, share, unit in [("main", 0.8, "kWh"), ("pump", 0.2, "kWh"), ("gas", 0.1, "CCF")]:
+        of_meter = data.bills.select(
+            "id", "start", "end", usage=pl.col("kwh") * share, meter=pl.lit(name), unit=pl.lit(unit)
+        )
+        of_meter.write_parquet(folder / "bills" / f"{name}.parquet", mkdir=True)
+    homes = data.participants.with_columns(claimed_kwh=400, claimed_therms=40)
+    homes.write_parquet(folder / "homes.parquet")
 
 
 def ours(paths):
     return mw.energy.savings(*paths, design="opt-in").percent
 
 
-def extract(participants, controls):
-    """Two electricity meters and a gas meter for each home, and a claim for each fuel."""
-    import polars as pl
-
-    data = mw.energy.simulate_bills(participants, controls, cohorts=3, months_after=26)
-    meters = [("main", 0.8, "kWh"), ("pump", 0.2, "kWh"), ("gas", 0.1, "CCF")]
-    bills = pl.concat(
-        data.bills.select(
-            "id", "start", "end", usage=pl.col("kwh") * share, meter=pl.lit(name), unit=pl.lit(unit)
-        )
-        for name, share, unit in meters
-    )
-    return bills, data.participants.with_columns(claimed_kwh=400, claimed_therms=40)
+def printed_experiment(paths):
+    return str(mw.energy.savings(*paths, design="randomized"))
 
 
-def filing_tables(inputs):
-    result = mw.energy.savings(*inputs, design="opt-in")
+def filing_tables(paths):
+    result = mw.energy.savings(*paths, design="opt-in")
     return result.by_fuel, result.annual, result.by_year
 
 
@@ -85,8 +90,9 @@ def plan(paths):
     return mw.energy.plan(*paths, design="opt-in").minimum_detectable_percent
 
 
-def whole_command(paths):
-    command("savings", paths[0], "--participants", paths[1], "--design", "opt-in", "--json")
+def whole_command(name, paths):
+    readings, homes = paths
+    command(name, readings, "--participants", homes, "--design", "opt-in", "--json")
 
 
 def by_hand(paths):
@@ -139,6 +145,32 @@ def by_hand(paths):
     return 100 * saved / (np.average(own.use, weights=own.w) + saved)
 
 
+def cases_of(size):
+    homes = "{:,} × {:,} homes".format(*SIZES[size])
+    has_peer = size == "usual"
+    yield Case(
+        f"Savings from Parquet, 24 bills each, {homes}",
+        partial(files, programme, *SIZES[size]),
+        ours,
+        {"pandas, cKDTree and pyfixest": by_hand} if has_peer else {},
+        target=10 if has_peer else None,
+        size=size,
+    )
+    jobs = {
+        "The savings command with every table": (programme, partial(whole_command, "savings")),
+        "Savings as if randomised, printed": (programme, printed_experiment),
+        "Filing tables for two fuels and three meters": (extract, filing_tables),
+        "The savings command for two fuels and three meters": (
+            extract,
+            partial(whole_command, "savings"),
+        ),
+        "A plan with its power": (programme, plan),
+        "The plan command": (programme, partial(whole_command, "plan")),
+    }
+    for name, (write, job) in jobs.items():
+        yield Case(f"{name}, {homes}", partial(files, write, *SIZES[size]), job, size=size)
+
+
 CASES = [
     Case(
         "Two-way fixed effects, clustered, 480,000 rows",
@@ -147,29 +179,5 @@ CASES = [
         {"pyfixest": lambda data: feols("y ~ d | home + month", data, "w", "home")},
         target=4,
     ),
-    Case(
-        "Savings from Parquet, 5,000 × 100,000 homes, 24 bills each",
-        partial(files, 5_000, 100_000),
-        ours,
-        {"pandas, cKDTree and pyfixest": by_hand},
-        target=10,
-    ),
-    Case(
-        "Filing tables for two fuels, 5,000 × 100,000 homes, three meters each",
-        partial(extract, 5_000, 100_000),
-        filing_tables,
-    ),
-    Case("A plan with its power, 5,000 × 100,000 homes", partial(files, 5_000, 100_000), plan),
-    Case(
-        "Savings from Parquet, 50,000 × 1,000,000 homes, 24 bills each",
-        partial(files, 50_000, 1_000_000),
-        ours,
-        size="large",
-    ),
-    Case(
-        "The savings command with every table, 50,000 × 1,000,000 homes",
-        partial(files, 50_000, 1_000_000),
-        whole_command,
-        size="large",
-    ),
+    *(case for size in SIZES for case in cases_of(size)),
 ]
