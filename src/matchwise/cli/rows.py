@@ -13,7 +13,8 @@ from matchwise.arrays import Ints
 from matchwise.cli.groups.reading import read_options
 from matchwise.cli.request import Request
 from matchwise.data.columns import ColumnReader
-from matchwise.data.formula import rows_where
+from matchwise.data.formula import rows_filtered, rows_where
+from matchwise.data.labels import row_id_name
 from matchwise.design.imputed import AnyDesign, ImputedDesign
 from matchwise.errors import MatchwiseError, with_rows_named
 from matchwise.io.frames import resolve
@@ -43,14 +44,7 @@ class StudyTable:
         """Keep the rows that meet the condition, and put that on the record."""
         columns = ColumnReader(self.frame)
         meets = rows_where(columns, condition, missing)
-        left_out = int(np.count_nonzero(~meets))
-        decision = Decision(
-            code="rows_filtered",
-            message=f"--where {condition!r} kept {len(meets) - left_out:,} of {len(meets):,} rows "
-            f"and left out {left_out:,}. The results are about the rows kept.",
-            changes_values=left_out > 0,
-            data={"condition": condition, "rows": left_out, "columns": list(columns.names_read)},
-        )
+        decision = rows_filtered(condition, columns.names_read, int(meets.sum()), len(meets))
         # How the condition's columns were cleaned decided which rows the whole table has.
         cleaning = [replace(each, column=None) for each in columns.decisions]
         record = [*decisions_of(self.frame), *cleaning, decision]
@@ -62,10 +56,7 @@ class StudyTable:
 
         Without ids, results count rows from 0.
         """
-        taken = {name.casefold() for name in self.frame.columns}
-        name = "row"
-        while name in taken:
-            name = f"match_{name}"
+        name = row_id_name(self.frame.columns)
         return replace(self, frame=self.frame.with_columns(pl.Series(name, self.positions))), name
 
     def locate_rows(self, message: str) -> str:

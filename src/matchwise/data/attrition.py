@@ -13,6 +13,14 @@ class Removal(NamedTuple):
     rows: Ints
 
 
+class Unheld(NamedTuple):
+    """How many rows of an ``arm`` (None for neither) a ``reason`` removed (None if kept)."""
+
+    reason: str | None
+    arm: bool | None
+    rows: int
+
+
 @dataclass(frozen=True, eq=False)
 class Attrition:
     """The rules that removed rows, in order. A row counts under the first rule that it meets.
@@ -23,10 +31,22 @@ class Attrition:
         For every row: 1 if treated, 0 if a control, and NaN if neither.
     removals
         One for each rule, even if it removed nobody.
+    unheld
+        The rows of a large pool that stayed in its files. Counts include them.
     """
 
     arm: Floats
     removals: tuple[Removal, ...] = ()
+    unheld: tuple[Unheld, ...] = ()
+
+    @property
+    def row_count(self) -> int:
+        return len(self.arm) + sum(each.rows for each in self.unheld)
+
+    @property
+    def spare_controls(self) -> int:
+        """The controls that no rule removed, but that stayed in their files."""
+        return sum(each.rows for each in self.unheld if each.reason is None)
 
     @property
     def kept(self) -> Bools:
@@ -43,7 +63,8 @@ class Attrition:
 
     def total(self, treated: bool) -> int:
         """The size of one arm before any rule."""
-        return int(np.count_nonzero(self.arm == treated))
+        unheld = sum(each.rows for each in self.unheld if each.arm == treated)
+        return int(np.count_nonzero(self.arm == treated)) + unheld
 
     def counts(self, *arms: bool) -> dict[str, int]:
         """How many rows each reason removed: of the ``arms`` named, or else of all rows."""
@@ -51,6 +72,9 @@ class Attrition:
         for reason, rows in self.removals:
             count = np.count_nonzero(np.isin(self.arm[rows], arms)) if arms else len(rows)
             counts[reason] = counts.get(reason, 0) + int(count)
+        for why, arm, unheld in self.unheld:
+            if why is not None:
+                counts[why] = counts.get(why, 0) + (unheld if arm in arms or not arms else 0)
         return counts
 
     def dropped(self) -> tuple[Ints, Ints]:

@@ -35,6 +35,7 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }
+_UNREADABLE = (SyntaxError, ValueError, RecursionError, OverflowError, MemoryError)
 Result = TypeVar("Result")
 Comparator = Callable[[Any, Any], Any]
 _COMPARATORS: dict[type, Comparator] = {
@@ -84,6 +85,24 @@ def carets_as_powers(text: str) -> str:
     return re.sub(rf"({_QUOTED})|\^", lambda found: found[1] or "**", text)
 
 
+def names_in(text: str) -> tuple[set[str], set[str]]:
+    """The names in an expression that may be columns, and the functions that it calls."""
+    try:
+        nodes = list(ast.walk(_parsed(text)))
+    except _UNREADABLE:
+        # Computing it will say what is wrong.
+        return set(), set()
+    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = (_column_name(node) for node in nodes if node not in functions)
+    called = {ast.unparse(function).removeprefix("np.") for function in functions}
+    return {name for name in names if name is not None}, called
+
+
+def _parsed(text: str) -> ast.expr:
+    source = re.sub(_QUOTED, _backticks_as_call, carets_as_powers(text))
+    return ast.parse(source.strip(), mode="eval").body
+
+
 class Expression:
     """Text such as ``log(income)`` or ``age >= 18 and region in ['north', 'east']``.
 
@@ -112,12 +131,10 @@ class Expression:
         return replace(variable, values=np.where(is_undefined, np.inf, variable.values))
 
     def _evaluate(self, compute: Callable[[ast.expr], Result]) -> Result:
-        source = re.sub(_QUOTED, _backticks_as_call, carets_as_powers(self.text))
         try:
-            tree = ast.parse(source.strip(), mode="eval")
             with np.errstate(all="ignore"):
-                return compute(tree.body)
-        except (SyntaxError, ValueError, RecursionError, OverflowError, MemoryError) as error:
+                return compute(_parsed(self.text))
+        except _UNREADABLE as error:
             raise self._unsupported() from error
 
     def _variables(self, node: ast.expr) -> list[Variable]:

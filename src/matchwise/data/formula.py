@@ -15,6 +15,7 @@ from matchwise.data.expression import Expression, carets_as_powers
 from matchwise.data.gaps import indicator
 from matchwise.errors import MatchwiseError
 from matchwise.io.frames import column_names, listing
+from matchwise.io.reading import Decision
 from matchwise.options import require_choice
 
 _LONGEST_FORMULA = 20_000
@@ -30,6 +31,13 @@ def rows_where(
     A row for which a missing value leaves the answer open is an error, unless ``missing`` is
     ``"drop"``. So is a condition that no row meets.
     """
+    chosen = rows_meeting(columns, condition, missing)
+    require_some_rows(condition, int(np.count_nonzero(chosen)))
+    return chosen
+
+
+def rows_meeting(columns: ColumnReader, condition: str, missing: Literal["error", "drop"]) -> Bools:
+    """The same for part of a table, in which no row need meet it."""
     require_choice("missing", missing, ("error", "drop"))
     holds = Expression(condition, columns, "column").condition()
     unknown = np.flatnonzero(np.isnan(holds))
@@ -41,9 +49,35 @@ def rows_where(
             "'age >= 18 or age is None'."
         )
     chosen: Bools = holds == 1
-    if not chosen.any():
-        raise MatchwiseError(f"No row meets the condition {condition!r}. Loosen it.")
     return chosen
+
+
+def require_some_rows(condition: str, kept: int) -> None:
+    if not kept:
+        raise MatchwiseError(f"No row meets the condition {condition!r}. Loosen it.")
+
+
+def rows_filtered(condition: str, columns: Sequence[str], kept: int, total: int) -> Decision:
+    """The record of the command line's filter, which read these ``columns``."""
+    left_out = total - kept
+    return Decision(
+        code="rows_filtered",
+        message=f"--where {condition!r} kept {kept:,} of {total:,} rows and left out "
+        f"{left_out:,}. The results are about the rows kept.",
+        changes_values=left_out > 0,
+        data={"condition": condition, "rows": left_out, "columns": list(columns)},
+    )
+
+
+def factors_of(wanted: str | Sequence[str], columns: Sequence[str]) -> list[str]:
+    """The expressions that a list of ``columns``, or a formula on them, is made of."""
+    if not isinstance(wanted, str) or wanted in columns:
+        return [f"Q({name!r})" for name in name_list(wanted, "covariates")]
+    factors = [factor for term in _terms(wanted) for factor in term.factors]
+    return [
+        f"Q({factor.expr!r})" if factor.eval_method.value == "lookup" else factor.expr
+        for factor in factors
+    ]
 
 
 def read_covariates(

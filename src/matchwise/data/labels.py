@@ -15,10 +15,14 @@ from matchwise.io.frames import Frame, column, is_pandas, like, listing
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """A label for each row of ``data``. ``ids`` is the user's id column, if any."""
+    """A label for each row of ``data``. ``ids`` is the user's id column, if any.
+
+    If the rows are some of a pool's, ``pool_ranks`` are their `ranks` among all of its rows.
+    """
 
     data: Frame
     ids: pl.Series | None = None
+    pool_ranks: Ints | None = None
 
     @cached_property
     def _index(self) -> Any:
@@ -35,6 +39,8 @@ class Labels:
 
     def ranks(self) -> Ints:
         """Each row's place when labels are sorted."""
+        if self.pool_ranks is not None:
+            return self.pool_ranks
         if self.are_positions:
             return np.arange(len(self.data))
         if self.ids is not None:
@@ -97,6 +103,15 @@ class Labels:
             )
         positions: Ints = complete[0].astype(np.int64)
         return positions
+
+
+def row_id_name(columns: Sequence[str]) -> str:
+    """A name for a column that numbers the rows, which none of ``columns`` has."""
+    taken = {name.casefold() for name in columns}
+    name = "row"
+    while name in taken:
+        name = f"match_{name}"
+    return name
 
 
 def read_labels(data: Frame, id_columns: Sequence[str], ignored: Bools | None = None) -> Labels:

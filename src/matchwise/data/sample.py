@@ -25,6 +25,7 @@ from matchwise.data.formula import read_covariates
 from matchwise.data.gaps import gap_findings, require_finite_or_missing, with_indicators
 from matchwise.data.imputations import refuse_stacked_imputations
 from matchwise.data.labels import Labels, read_labels
+from matchwise.data.pool import Pool
 from matchwise.data.treatment import read_treatment
 from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
@@ -63,6 +64,8 @@ class Sample:
         to match those groups in place of their members.
     reading, arguments
         What was decided while reading the data, and the options that it was read with.
+    pool
+        What is known of all the controls, if ``data`` holds only some.
     """
 
     data: Frame
@@ -79,6 +82,7 @@ class Sample:
     reading: tuple[Decision, ...] = ()
     findings: tuple[Finding, ...] = ()
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    pool: Pool | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -111,6 +115,26 @@ class Sample:
 
     def arm(self, treated: bool) -> Ints:
         return self.treated_rows if treated else self.control_rows
+
+    def count(self, *arms: bool) -> int:
+        """How many units these arms have, the controls that are not held included."""
+        held = sum(len(self.arm(arm)) for arm in arms)
+        return held + (self.attrition.spare_controls if False in arms else 0)
+
+    @cached_property
+    def pool_weights(self) -> Floats | None:
+        """The weights under which the units describe everyone, held or not; None if equal."""
+        if self.pool is None or self.pool.draw is None:
+            return self.weights
+        stands_for = self.pool.draw.stands_for[self.rows]
+        return stands_for if self.weights is None else stands_for * self.weights
+
+    def require_whole(self, job: str) -> None:
+        if self.pool is not None:
+            raise MatchwiseError(
+                f"{job} needs every control, but this design holds only some of a large pool. "
+                "Leave it out, or match with in_memory=True on a machine that can hold them all."
+            )
 
     def reader(self) -> ColumnReader:
         """Reads columns over every row of the data, blank where the row is in neither group."""
@@ -249,10 +273,13 @@ def read_sample(
     whole_clusters: bool = False,
     missing: Missing = "error",
     also_needed: Sequence[str] = (),
+    treatment_table: pl.DataFrame | None = None,
 ) -> Sample:
     """Check the columns in use, and turn them into arrays.
 
     ``also_needed`` names columns that a method will read, whose gaps count as missing too.
+    If the data is part of a larger table, ``treatment_table`` holds the treatment's columns for
+    its rows, and beneath them the values that they have elsewhere.
     """
     require_flag("whole_clusters", whole_clusters)
     require_choice("missing", missing, ("error", "drop", "indicator"))
@@ -271,8 +298,8 @@ def read_sample(
         "whole_clusters": whole_clusters or None,
         "missing": None if missing == "error" else missing,
     }
-    treatment_reader = ColumnReader(data)
-    groups = read_treatment(treatment_reader, treatment, treated, control)
+    treatment_reader = ColumnReader(data if treatment_table is None else treatment_table)
+    groups = read_treatment(treatment_reader, treatment, treated, control).first(len(data))
     arm = groups.arm
     refuse_stacked_imputations(data, arm.values)
     id_columns = name_list(id, "id")

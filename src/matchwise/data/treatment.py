@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -35,6 +35,13 @@ class Treatment:
     left_out: Bools | None = None
     other_levels: Sequence[str] = ()
 
+    def first(self, count: int) -> "Treatment":
+        """The treatment of the first ``count`` rows."""
+        if count == len(self.arm.values):
+            return self
+        left_out = None if self.left_out is None else self.left_out[:count]
+        return replace(self, arm=self.arm.take(slice(count)), left_out=left_out)
+
 
 def is_condition(text: str, columns: ColumnReader) -> bool:
     return not columns.has(text) and bool(re.search(_SIGNS_OF_A_CONDITION, text))
@@ -44,6 +51,18 @@ def read_treatment(
     columns: ColumnReader, treatment: str, treated: object, control: object
 ) -> Treatment:
     """Read a column, whose levels ``treated`` and ``control`` choose, or else a condition."""
+    groups = read_arms(columns, treatment, treated, control)
+    for answer, extent in ((1, "no row"), (0, "every row")):
+        if not (groups.arm.values == answer).any():
+            raise MatchwiseError(
+                f"The treatment {groups.arm.name!r} holds for {extent}, so there are not two "
+                "groups to compare. Change the condition."
+            )
+    return groups
+
+
+def read_arms(columns: ColumnReader, treatment: str, treated: object, control: object) -> Treatment:
+    """The same for part of a table, in which a condition may hold for all rows or none."""
     if not is_name(treatment):
         raise MatchwiseError(
             "The treatment should be a column's name or a condition such as 'visits >= 1', not a "
@@ -58,12 +77,6 @@ def read_treatment(
             f"The condition {text!r} already says who is treated. Remove treated= and control=, "
             "or name a column as the treatment."
         )
-    for answer, extent in ((1, "no row"), (0, "every row")):
-        if not (holds == answer).any():
-            raise MatchwiseError(
-                f"The treatment {text!r} holds for {extent}, so there are not two groups to "
-                "compare. Change the condition."
-            )
     return Treatment(Variable(text, holds))
 
 

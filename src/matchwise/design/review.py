@@ -157,7 +157,7 @@ def _no_change(design: Design) -> list[Finding]:
     weights = design.unit_weights.total
     if design.links is None or not design.method.adjusts:
         return []
-    if sample is not design.before or not weights.all():
+    if sample is not design.before or sample.pool is not None or not weights.all():
         return []
     factors = weights if sample.weights is None else weights / sample.weights
     if any(np.ptp(factors[sample.arm(arm)]) > 1e-9 for arm in (True, False)):
@@ -195,7 +195,7 @@ def _standardised_differences(design: Design) -> tuple[Floats, Floats]:
     # Where weighting keeps everyone, a slice saves copying each covariate.
     used = slice(None) if weights.all() else np.flatnonzero(weights > 0)
     after = _contrast(sample, used, weights[used])
-    before = _contrast(sample, slice(None), sample.weights)
+    before = _contrast(sample, slice(None), sample.pool_weights)
     arms = TARGET_ARMS[design.target]
     reference = slice(None) if len(arms) == 2 else sample.arm(arms[0])
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from matchwise.arrays import Bools
 from matchwise.data.sample import Sample, arm_name
 from matchwise.design.estimand import TARGET_ARMS, Estimand
 from matchwise.distances.propensity import SeparationError
@@ -32,22 +33,35 @@ def without_separated(
         try:
             return work(sample), sample
         except SeparationError as error:
-            if error.separated.all():
-                raise
             terms += [term for term in error.terms if term not in terms]
-            sample = sample.keep(~error.separated, SEPARATED)
-            if all(2 * len(sample.arm(arm)) < len(whole.arm(arm)) for arm in TARGET_ARMS[target]):
-                raise
-        if not all(variable.is_constant for variable in sample.covariates.variables):
-            sample = sample.without_constants()
-        sample = replace(sample, findings=(*whole.findings, _finding(whole, sample, terms, target)))
+            sample = set_aside(error, sample, whole, target)
+        sample = with_separation_noted(whole, sample, terms, target)
 
 
-def _finding(whole: Sample, kept: Sample, terms: list[str], target: Estimand) -> Finding:
-    counts = {arm: len(whole.arm(arm)) - len(kept.arm(arm)) for arm in (True, False)}
+def set_aside(error: SeparationError, sample: Sample, whole: Sample, target: Estimand) -> Sample:
+    """Leave out the units of the ``error``, or raise it if too few of ``whole`` would be left."""
+    if error.separated.all():
+        raise error
+    sample = without_units(sample, error.separated)
+    if all(2 * len(sample.arm(arm)) < len(whole.arm(arm)) for arm in TARGET_ARMS[target]):
+        raise error
+    return sample
+
+
+def without_units(sample: Sample, separated: Bools) -> Sample:
+    sample = sample.keep(~separated, SEPARATED)
+    if all(variable.is_constant for variable in sample.covariates.variables):
+        return sample
+    return sample.without_constants()
+
+
+def with_separation_noted(
+    whole: Sample, kept: Sample, terms: list[str], target: Estimand
+) -> Sample:
+    counts = {arm: whole.count(arm) - kept.count(arm) for arm in (True, False)}
     is_harmless = target == "ATO" or not any(counts[arm] for arm in TARGET_ARMS[target])
     scores = [
-        f"{int(arm)} for {count:,} of {len(whole.arm(arm)):,} {arm_name(arm)}s"
+        f"{int(arm)} for {count:,} of {whole.count(arm):,} {arm_name(arm)}s"
         for arm, count in counts.items()
         if count
     ]
@@ -58,4 +72,5 @@ def _finding(whole: Sample, kept: Sample, terms: list[str], target: Estimand) ->
     if not is_harmless:
         message += " To keep them, merge rare levels or use Propensity(penalty=1)."
     data = {"terms": terms, "treated": counts[True], "controls": counts[False]}
-    return Finding("separated_units", message, data, "note" if is_harmless else "warning")
+    finding = Finding("separated_units", message, data, "note" if is_harmless else "warning")
+    return replace(kept, findings=(*whole.findings, finding))

@@ -7,7 +7,7 @@ import polars as pl
 
 from matchwise.arrays import Floats
 from matchwise.data.sample import Sample
-from matchwise.distances.embedding import Embedding, standardized, unscaled, whitened
+from matchwise.distances.embedding import Embedding, covariate_moments, moments, standardized_by, unscaled, whitened, whitened_by
 from matchwise.distances.propensity import Propensity, Score
 from matchwise.distances.rounding import outlier_error, score_slack
 from matchwise.distances.supplied import DistanceMatrix, WeightMatrix
@@ -74,7 +74,10 @@ def fit_metric(distance: Distance, sample: Sample, seed: int = 0) -> Metric:
     model = score_model(distance)
     if model is not None:
         score = model.fit(sample, seed)
-        return Metric(score.embedding, score, findings=score.findings)
+        embedding = score.embedding
+        if sample.pool is not None and model.name in sample.pool.sds:
+            embedding = replace(embedding, tie_unit=sample.pool.sds[model.name] ** 2)
+        return Metric(embedding, score, findings=score.findings)
     if isinstance(distance, WeightMatrix):
         embedding = distance.embed(sample)
         return Metric(embedding, findings=_outliers(sample, embedding))
@@ -84,12 +87,12 @@ def fit_metric(distance: Distance, sample: Sample, seed: int = 0) -> Metric:
     if distance == "euclidean":
         return Metric(_euclidean(sample))
     if distance == "rank":
-        embedding = _rank_based(columns)
+        embedding = _rank_based(sample)
         return Metric(embedding, findings=_redundancy(sample, embedding))
     if distance == "scaled":
-        embedding = standardized(columns, sample.weights)
+        embedding = standardized_by(covariate_moments(sample), columns)
         return Metric(embedding, findings=_outliers(sample, embedding))
-    embedding = whitened(columns, sample.weights)
+    embedding = whitened_by(covariate_moments(sample), columns)
     findings = (*_redundancy(sample, embedding), *_outliers(sample, embedding))
     return Metric(embedding, findings=findings)
 
@@ -119,11 +122,20 @@ def _euclidean(sample: Sample) -> Embedding:
     return embedding
 
 
-def _rank_based(columns: list[Floats]) -> Embedding:
+def _rank_based(sample: Sample) -> Embedding:
     """Rosenbaum's distance: ties do not shrink a rank's variance, so rare traits do not rule."""
-    ranks = [pl.Series(column).rank("average").to_numpy() for column in columns]
-    untied_sd = np.sqrt(len(ranks[0]) * (len(ranks[0]) + 1) / 12)
-    return replace(whitened(ranks), spread=np.full(len(ranks), untied_sd))
+    if sample.pool is None or sample.pool.rank_moments is None:
+        ranks = [average_ranks(column) for column in sample.covariates.columns]
+        found = moments(ranks)
+    else:
+        ranks = [column[sample.rows] for column in sample.pool.ranks]
+        found = sample.pool.rank_moments
+    untied_sd = np.sqrt(found.size * (found.size + 1) / 12)
+    return replace(whitened_by(found, ranks), spread=np.full(len(ranks), untied_sd))
+
+
+def average_ranks(values: Floats) -> Floats:
+    return pl.Series(values).rank("average").to_numpy()
 
 
 def _outliers(sample: Sample, embedding: Embedding) -> tuple[Finding, ...]:

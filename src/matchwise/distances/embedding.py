@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from matchwise.arrays import Floats, Ints
+from matchwise.data.pool import Moments
+from matchwise.data.sample import Sample
 from matchwise.runtime.threads import in_parallel, one_blas_thread
 from matchwise.search.typical import distinct_sample, lower_quartile_gap
 
@@ -127,15 +129,6 @@ class Embedding:
         return EPSILON * (of_values + _ROUNDINGS_OF_THE_MAP * self.typical_distance)
 
 
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """Means, standard deviations (divisor n - 1) and correlations of some columns."""
-
-    mean: Floats
-    sd: Floats
-    correlation: Floats
-
-
 def moments(columns: Sequence[Floats], weights: Floats | None = None) -> Moments:
     """A constant column gets a standard deviation of 1 and no correlation, even with itself."""
     size = len(columns[0])
@@ -152,19 +145,54 @@ def moments(columns: Sequence[Floats], weights: Floats | None = None) -> Moments
         return block @ (block.copy() if len(block) < 16 else block).T
 
     products = _over_blocks(multiply, columns, mean, None)
+    mass = float(size if weights is None else weights.sum())
+    return _from_products(mean, products, scale, size, mass)
+
+
+def combined_moments(parts: Sequence[Moments]) -> Moments:
+    """The moments of all the units of several ``parts`` together."""
+    size = sum(part.size for part in parts)
+    masses = np.array([part.mass for part in parts])
+    means = np.array([part.mean for part in parts])
+    mean = means[0] + np.average(means - means[0], axis=0, weights=masses)
+    sds = np.array([part.sd * np.diag(part.correlation) for part in parts])
+    scale = np.maximum(sds, abs(means - mean)).max(axis=0)
+    scale[scale == 0] = 1
+    products = np.zeros((len(mean), len(mean)))
+    for part, sd in zip(parts, sds / scale, strict=True):
+        within = part.correlation * np.outer(sd, sd) * (1 - 1 / part.size)
+        gap = (part.mean - mean) / scale
+        products += (within + np.outer(gap, gap)) * (size * part.mass / masses.sum())
+    return _from_products(mean, products, scale, size, float(masses.sum()))
+
+
+def _from_products(
+    mean: Floats, products: Floats, scale: Floats, size: int, mass: float
+) -> Moments:
+    """``products`` are sums over the centred columns, each in units of its ``scale``."""
     norms = np.sqrt(np.diag(products))
     varies = norms / np.sqrt(size) > 2 * EPSILON * np.abs(mean) / scale
     norms = np.where(varies, norms, np.inf)
     sd = np.where(varies, scale * norms / np.sqrt(max(size - 1, 1)), 1.0)
-    return Moments(mean, sd, products / np.outer(norms, norms))
+    return Moments(mean, sd, products / np.outer(norms, norms), size, mass)
+
+
+def covariate_moments(sample: Sample) -> Moments:
+    """Over all the units, whether or not the sample holds them."""
+    if sample.pool is not None:
+        return sample.pool.moments
+    return moments(sample.covariates.columns, sample.weights)
 
 
 def whitened(columns: Sequence[Floats], weights: Floats | None = None) -> Embedding:
     """Mahalanobis distance: uncorrelated coordinates of variance 1, less redundant directions."""
-    found = moments(columns, weights)
-    size = len(columns[0])
+    return whitened_by(moments(columns, weights), columns)
+
+
+def whitened_by(found: Moments, columns: Sequence[Floats]) -> Embedding:
     # R's Matching measures its tolerance with the divisor n.
-    return Embedding(columns, found.mean, found.sd, whitening(found.correlation), 1 - 1 / size)
+    tie_unit = 1 - 1 / found.size
+    return Embedding(columns, found.mean, found.sd, whitening(found.correlation), tie_unit)
 
 
 def whitening(correlation: Floats) -> Floats:
@@ -180,7 +208,10 @@ def whitening(correlation: Floats) -> Floats:
 
 def standardized(columns: Sequence[Floats], weights: Floats | None = None) -> Embedding:
     """Euclidean distance, with each column in its standard deviations."""
-    found = moments(columns, weights)
+    return standardized_by(moments(columns, weights), columns)
+
+
+def standardized_by(found: Moments, columns: Sequence[Floats]) -> Embedding:
     return Embedding(columns, found.mean, found.sd, np.eye(len(columns)))
 
 

@@ -160,6 +160,15 @@ class Propensity:
         return f"propensity score ({source}, as {scale})"
 
     @property
+    def name(self) -> str:
+        """What a rule on the score calls it."""
+        return f"the {self.description}"
+
+    @property
+    def link(self) -> Link:
+        return "probit" if self.model == "probit" else "logit"
+
+    @property
     def own_inputs(self) -> str | Sequence[str]:
         """The formula or columns that the model reads beside the study's covariates."""
         return self.covariates if isinstance(self.covariates, str) else self.columns
@@ -183,11 +192,15 @@ class Propensity:
         sample.fitted_scores.append((seed, score))
         return score
 
-    def _fit_model(self, sample: Sample, seed: int) -> Score:
+    def inputs(self, sample: Sample) -> tuple[Covariates, list[Variable]]:
+        """The model's covariates, and those of their numeric columns that vary."""
         covariates = sample.covariates
         if self.covariates is not None:
             covariates = sample.more_covariates(self.covariates)
-        terms = [term for term in covariates.numeric if not term.is_constant]
+        return covariates, [term for term in covariates.numeric if not term.is_constant]
+
+    def _fit_model(self, sample: Sample, seed: int) -> Score:
+        covariates, terms = self.inputs(sample)
         if terms and self.model not in _REGRESSIONS:
             covariates = covariates.without_constants()
             return self._from_probabilities(cross_fitted(self.model, sample, covariates, seed))
@@ -196,15 +209,27 @@ class Propensity:
         if not terms:
             share = np.average(sample.treated, weights=sample.weights)
             return self._from_probabilities(np.full(len(sample), share))
-        return self._regression(sample, covariates, terms)
+        regression = self.regression(sample, terms)
+        return self.scored(sample, covariates, terms, regression.regressors, regression.fit.index)
 
-    def _regression(self, sample: Sample, covariates: Covariates, terms: list[Variable]) -> Score:
-        link: Link = "probit" if self.model == "probit" else "logit"
+    def regression(self, sample: Sample, terms: list[Variable]) -> ScoreRegression:
         columns = [term.values for term in terms]
-        regression = regress_treatment(columns, sample.treated, sample.weights, link, self.penalty)
+        weights = sample.pool_weights
+        regression = regress_treatment(columns, sample.treated, weights, self.link, self.penalty)
         if regression.separated.any():
             raise _separation_error(sample, terms, regression)
-        index = regression.fit.index
+        return regression
+
+    def scored(
+        self,
+        sample: Sample,
+        covariates: Covariates,
+        terms: list[Variable],
+        regressors: Embedding,
+        index: Floats,
+    ) -> Score:
+        """The scores that a regression's fitted ``index`` gives."""
+        link = self.link
         first_levels = {f"{v.name}={v.levels[0]}" for v in covariates.variables if v.levels}
         score = Score(
             self,
@@ -223,7 +248,7 @@ class Propensity:
         )
         if self.penalty:
             return score
-        return replace(score, link=link, index=index, regressors=regression.regressors)
+        return replace(score, link=link, index=index, regressors=regressors)
 
     def _from_probabilities(self, probability: Floats) -> Score:
         low = probability.min()

@@ -60,7 +60,7 @@ def coefficient_table(
     # Variances in a term's own units could overflow, where their roots do not.
     slope_errors = np.sqrt(np.diag(covariance)[1:]) / sds
     errors = np.r_[np.sqrt(at_origin @ covariance @ at_origin), slope_errors]
-    if is_penalized:
+    if is_penalized or sample.pool is not None:
         errors = np.full(len(errors), np.nan)
     table = {
         "term": ["(intercept)", *(terms[j].name for j in kept)],

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from matchwise.arrays import Bools, Floats, Ints
+from matchwise.arrays import Bools, Floats
+from matchwise.data.pool import Moments
 from matchwise.distances.embedding import Embedding, moments, whitened, whitening
 from matchwise.stats.binary_regression import BinaryFit, Link, fit_binary, is_saturated
 
@@ -59,7 +60,8 @@ def regress_treatment(
         return replace(whole, separated=np.ones(len(treated), bool))
     separated = np.ones(len(treated), bool)
     separated[settled] = False
-    separated[separated] = _outside_span(columns, settled, np.flatnonzero(separated))
+    spanned = moments([column[settled] for column in columns])
+    separated[separated] = outside_span(spanned, [column[separated] for column in columns])
     if separated.any():
         return replace(whole, separated=separated)
 
@@ -75,10 +77,9 @@ def regress_treatment(
     )
 
 
-def _outside_span(columns: Sequence[Floats], spanning: Ints, rows: Ints) -> Bools:
-    """For each of ``rows``, whether it breaks a linear relation that holds among ``spanning``."""
-    found = moments([column[spanning] for column in columns])
-    values = np.column_stack([column[rows] for column in columns])
+def outside_span(found: Moments, columns: Sequence[Floats]) -> Bools:
+    """Whether each unit breaks a linear relation that holds among those with these moments."""
+    values = np.column_stack(columns)
     is_constant = np.diag(found.correlation) == 0
     differs = ~np.isclose(values[:, is_constant], found.mean[is_constant], rtol=1e-12, atol=0)
     standard = np.where(is_constant, 0.0, (values - found.mean) / found.sd)

@@ -149,7 +149,7 @@ class Space:
             reasons.append((f"no {other} has the same {', '.join(self.exact)}", lost[alone]))
             lost = lost[~alone]
         for caliper, precision in zip(self.calipers, self.limits.precisions, strict=True):
-            if len(lost):
+            if len(lost) and self._can_tell_calipers_apart:
                 alone = ~self._has_value_within(caliper, precision, lost, pool)
                 reasons.append((f"no {other} is within the caliper on {caliper.name}", lost[alone]))
                 lost = lost[~alone]
@@ -159,6 +159,11 @@ class Space:
             lack = "is left" if used_up else "is allowed"
         whom = f"unused {other}" if used_up else other
         return [*reasons, (f"no {whom} {lack}", lost)]
+
+    @property
+    def _can_tell_calipers_apart(self) -> bool:
+        """Of a large pool, the controls that meet one rule but not another may not be held."""
+        return self.sample.pool is None or len(self.rules) == 1 + bool(self.exact)
 
     def _has_value_within(
         self, caliper: ColumnCaliper, precision: float, rows: Ints, pool: Ints
@@ -263,7 +268,7 @@ def _keeping_gaps_apart(space: Space, name: str, gaps: Bools) -> Space:
 def _with_score_caliper(space: Space, caliper: Caliper, score: Score) -> Space:
     if caliper.sd:
         refuse_inflated_sd(score.values, space.sample.covariates.numeric)
-    name = f"the {score.model.description}"
+    name = score.model.name
     space, width = _announced(space, caliper, name, score.values)
     on_column = ColumnCaliper(name, score.values, width + score_slack(score))
     space = replace(space, score=space.score or score)
@@ -277,7 +282,7 @@ def _with_distance_caliper(space: Space, caliper: Caliper) -> Space:
     else:
         if caliper.sd:
             refuse_inflated_sd(score.values, space.sample.covariates.numeric)
-        space, width = _announced(space, caliper, f"the {score.model.description}", score.values)
+        space, width = _announced(space, caliper, score.model.name, score.values)
     radius = width * (1 + space.rounding.precision) + space.limits.slack
     return replace(space, limits=replace(space.limits, radius=min(space.limits.radius, radius)))
 
@@ -289,7 +294,8 @@ def _announced(
     width = float(caliper.width)
     in_sds = ""
     if caliper.sd and values is not None:
-        width *= float(values.std(ddof=1))
+        pool = space.sample.pool
+        width *= float(values.std(ddof=1)) if pool is None else pool.sds[name]
         in_sds = f" ({caliper.width:g} standard deviations)"
     message = f"The caliper on {name} is {width:.6g} wide{in_sds}."
     note = Finding("caliper", message, {"on": name, "width": width}, "note")

@@ -7,7 +7,7 @@ import numpy as np
 
 from matchwise.arrays import Floats
 from matchwise.data.sample import Sample
-from matchwise.distances.embedding import Embedding, standardized
+from matchwise.distances.embedding import Embedding, covariate_moments, standardized_by
 from matchwise.errors import MatchwiseError
 from matchwise.io.frames import is_pandas, listing
 
@@ -43,7 +43,7 @@ class WeightMatrix:
                 "zero; otherwise it gives no distance."
             )
         root = axes * np.sqrt(variances.clip(0))
-        return standardized(sample.covariates.columns, sample.weights).then(root)
+        return standardized_by(covariate_moments(sample), sample.covariates.columns).then(root)
 
     def _matrix(self, names: list[str]) -> Floats:
         weights = self.weights

@@ -119,6 +119,7 @@ def feasible_split(
     """
     require_design(design, "feasible_split")
     design.require_links("A split into well and poorly matched units")
+    design.sample.require_whole("A split into well and poorly matched units")
     if bias_correction is not None and bias_correction is not False:
         require_choice("bias_correction (unless False)", bias_correction, NAMED)
     correction = Analysis.checked(design, bias_correction, None, level).correction

@@ -110,7 +110,7 @@ def _units_flow(design: Design, title: str, filtered: Mapping[str, int]) -> Flow
     attrition = design.sample.attrition
     in_groups = attrition.counts(True, False)
     in_neither = {why: count - in_groups[why] for why, count in attrition.counts().items()}
-    everyone = [Step(title, len(attrition.arm) + sum(filtered.values()))]
+    everyone = [Step(title, attrition.row_count + sum(filtered.values()))]
     grouped = attrition.total(True) + attrition.total(False)
     if grouped < everyone[0].units:
         everyone.append(_step("In the two groups", grouped, {**filtered, **in_neither}))
@@ -122,7 +122,7 @@ def _units_flow(design: Design, title: str, filtered: Mapping[str, int]) -> Flow
 def _group_steps(design: Design, title: str, treated: bool) -> list[Step]:
     sample = design.sample
     steps = [Step(title, sample.attrition.total(treated))]
-    eligible = len(sample.arm(treated))
+    eligible = sample.count(treated)
     if any(sample.attrition.counts(True, False).values()):
         steps.append(_step("Eligible", eligible, sample.attrition.counts(treated)))
     if not design.method.adjusts:
@@ -133,8 +133,10 @@ def _group_steps(design: Design, title: str, treated: bool) -> list[Step]:
     for reason, units in design.lost:
         unused = unused.without(reason, units[is_unused[units]])
     is_weighted = design.links is None
-    unused = unused.without("given no weight" if is_weighted else _NOT_NEEDED, is_unused)
-    removed = unused.counts(treated)
+    spare = "given no weight" if is_weighted else _NOT_NEEDED
+    removed = unused.without(spare, is_unused).counts(treated)
+    if not treated:
+        removed[spare] += sample.attrition.spare_controls
     kept = eligible - sum(removed.values())
     return [*steps, _step("Weighted" if is_weighted else "Matched", kept, removed)]
 

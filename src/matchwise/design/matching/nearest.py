@@ -133,13 +133,21 @@ class Nearest(Pairing):
         # Their work is on matching with replacement.
         return () if self.is_greedy else ("abadie2006",)
 
+    @property
+    def ranks_by_score(self) -> bool:
+        """Whether it asks how hard each target is to match, which takes a score."""
+        return self.is_greedy and (self._order == "score" or self.neighbor_range is not None)
+
+    def neighbor_count(self, space: Space) -> int:
+        return _growing_count(space) if self.neighbors == "auto" else self.neighbors
+
     def fit(self, sample: Sample, target: Estimand, seed: int) -> Space:
         if self.is_greedy:
             refuse_ate(target, "Matching with limited reuse")
         return super().fit(sample, target, seed)
 
     def apply(self, space: Space, sample: Sample, target: Estimand, seed: int) -> Assignment:
-        neighbors = _growing_count(space) if self.neighbors == "auto" else self.neighbors
+        neighbors = self.neighbor_count(space)
         if self.is_greedy:
             return self._greedy(space, target, seed, neighbors)
         wanted = min(neighbors, len(sample))
@@ -160,7 +168,7 @@ class Nearest(Pairing):
         targets, pool = space.ordered_arms(arm, seed)
         wanted = np.zeros(len(space.sample), np.int64)
         wanted[targets] = min(neighbors, len(space.sample))
-        if self._order == "score" or self.neighbor_range:
+        if self.ranks_by_score:
             difficulty = _difficulty(space, arm, seed)[targets]
             hardest_first = targets[np.argsort(-difficulty, kind="stable")]
             if self._order == "score":
@@ -220,8 +228,8 @@ def _by_nearest_distance(space: Space, target: Estimand, targets: Ints) -> Ints:
 def _growing_count(space: Space) -> int:
     """``n ** (2 / (2 + dimensions))``, but no more than half the smaller arm."""
     sample = space.sample
-    rate = math.ceil(len(sample) ** (2 / (2 + space.embedding.dimensions)))
-    return max(1, min(rate, min(len(sample.treated_rows), len(sample.control_rows)) // 2))
+    rate = math.ceil(sample.count(True, False) ** (2 / (2 + space.embedding.dimensions)))
+    return max(1, min(rate, min(sample.count(True), sample.count(False)) // 2))
 
 
 def _difficulty(space: Space, target_arm: bool, seed: int) -> Floats:

@@ -122,7 +122,7 @@ class Coarsened(Method):
         return tuple(self.exact or ())
 
     def fit(self, sample: Sample, target: Estimand, seed: int) -> Cells:
-        if self._pairs_units:
+        if self.pairs_units:
             refuse_ate(target, "Pairing within coarsened cells")
         edges: dict[str, list[float]] = {}
         keys = [*packed(self._coded(sample, edges)), *level_codes(sample, self.exact)]
@@ -130,20 +130,32 @@ class Coarsened(Method):
 
     def apply(self, cells: Cells, sample: Sample, target: Estimand, seed: int) -> Assignment:
         assignment = stratified(sample, target, cells.of_unit, "shares its bins")
-        if self._pairs_units and assignment.unit_weights.is_target.any():
+        if self.pairs_units and assignment.unit_weights.is_target.any():
             wanted = min(self.neighbors or 1, len(sample))
             assignment = _paired_within(cells, assignment, sample, target, seed, wanted)
         return replace(assignment, details={"edges": cells.edges})
 
     @property
-    def _pairs_units(self) -> bool:
+    def pairs_units(self) -> bool:
         return self.k_to_k or self.neighbors is not None
+
+    def quantile_counts(self, sample: Sample) -> dict[str, int]:
+        """The number of bins of each covariate that is cut at its quantiles."""
+        rules, default = self._rules(sample)
+        numbers = [each.name for each in sample.covariates.variables if each.kind != "category"]
+        counts = {name: _quantile_count(rules.get(name, default)) for name in numbers}
+        return {name: count for name, count in counts.items() if count}
+
+    def _rules(self, sample: Sample) -> tuple[dict[str, Bins], Bins]:
+        """The rules for covariates by name, and the one for the others."""
+        if isinstance(self.bins, Mapping):
+            return _by_covariate(self.bins, sample), "sturges"
+        return {}, self.bins
 
     def _coded(self, sample: Sample, edges: dict[str, list[float]]) -> Iterator[tuple[Ints, int]]:
         """Yield each covariate's codes and number of bins, and note its edges."""
-        rules = _by_covariate(self.bins, sample) if isinstance(self.bins, Mapping) else {}
+        rules, default = self._rules(sample)
         groups = _by_covariate(self.groups, sample)
-        default = "sturges" if isinstance(self.bins, Mapping) else self.bins
         for variable in sample.covariates.variables:
             name = variable.name
             rule = rules.get(name, default)
@@ -156,7 +168,7 @@ class Coarsened(Method):
                 codes = _grouped(variable, groups.get(name, ()))
                 yield codes, int(codes.max()) + 1
             else:
-                codes, inner = _binned(variable, rule)
+                codes, inner = _binned(variable, rule, sample)
                 edges[name] = inner.tolist()
                 yield codes, len(inner) + 1
 
@@ -179,13 +191,14 @@ def _by_covariate(option: Mapping[str, Any], sample: Sample) -> dict[str, Any]:
     return {resolve(name, known, "covariate"): value for name, value in option.items()}
 
 
-def _binned(variable: Variable, rule: Bins) -> tuple[Ints, Floats]:
+def _binned(variable: Variable, rule: Bins, sample: Sample) -> tuple[Ints, Floats]:
     """Each unit's bin, and the inner edges."""
     values = variable.values
-    if isinstance(rule, str) and rule.startswith("q"):
-        edges = _quantile_edges(variable, int(rule[1:]))
+    if count := _quantile_count(rule):
+        pool = sample.pool
+        edges = quantile_edges(variable, count) if pool is None else pool.edges[variable.name]
     elif isinstance(rule, str | int | Integral):
-        sturges = math.ceil(math.log2(len(values)) + 1)
+        sturges = math.ceil(math.log2(sample.count(True, False)) + 1)
         named = {"sturges": sturges, "cem": sturges - 1}
         count = named[rule] if isinstance(rule, str) else int(rule)
         closed: Closed = "right" if rule == "cem" else "left"
@@ -201,7 +214,12 @@ def _binned(variable: Variable, rule: Bins) -> tuple[Ints, Floats]:
     return between_edges(values, edges, variable.precision), edges
 
 
-def _quantile_edges(variable: Variable, count: int) -> Floats:
+def _quantile_count(rule: Bins) -> int:
+    """The 4 of ``"q4"``, or 0 for another kind of rule."""
+    return int(rule[1:]) if isinstance(rule, str) and rule.startswith("q") else 0
+
+
+def quantile_edges(variable: Variable, count: int) -> Floats:
     values = variable.observed
     edges = np.nanquantile(values, np.linspace(0, 1, count + 1)[1:-1])
     # An edge at the minimum would divide nothing; the next value up sets the minimum apart.

@@ -26,7 +26,7 @@ from matchwise.stats.tilting import Tilt, tilt
 
 _MOMENTS = {1: "means", 2: "means and variances", 3: "means, variances and skewness"}
 # A refusal offers the least of these that works.
-_TOLERANCES = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0)
+TOLERANCES = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0)
 # A term is named as an obstacle if its coefficient is this share of the largest.
 _NOTABLE_SHARE = 0.1
 # In standard deviations from the mean.
@@ -76,10 +76,10 @@ class Entropy(Method):
     def citations(self) -> tuple[str, ...]:
         return ("hainmueller2012", "wang2020") if self.tolerance else ("hainmueller2012",)
 
-    def fit(self, sample: Sample, target: Estimand, seed: int) -> "_Goal":
-        return _Goal(sample, target, _terms(sample, self.moments))
+    def fit(self, sample: Sample, target: Estimand, seed: int) -> "Goal":
+        return Goal(sample, target, _terms(sample, self.moments))
 
-    def apply(self, goal: "_Goal", sample: Sample, target: Estimand, seed: int) -> Assignment:
+    def apply(self, goal: "Goal", sample: Sample, target: Estimand, seed: int) -> Assignment:
         as_target = goal.mass * goal.is_target
         total = as_target.copy()
         binding: dict[bool, list[int]] = {True: [], False: []}
@@ -101,8 +101,8 @@ class Entropy(Method):
             findings=tuple(findings),
         )
 
-    def _refusal(self, goal: "_Goal", arm: bool, failure: Tilt) -> MatchwiseError:
-        looser = [tolerance for tolerance in _TOLERANCES if tolerance > self.tolerance]
+    def _refusal(self, goal: "Goal", arm: bool, failure: Tilt) -> MatchwiseError:
+        looser = [tolerance for tolerance in TOLERANCES if tolerance > self.tolerance]
         place = bisect_left(looser, True, key=goal.is_within_reach)
         if place:
             # What still fails under the loosest tolerance is the real obstacle.
@@ -115,7 +115,7 @@ class Entropy(Method):
         if place < len(looser):
             remedy += f" Or accept near balance: tolerance={looser[place]:g} works."
         else:
-            remedy += f" Not even tolerance={max(self.tolerance, *_TOLERANCES):g} is enough."
+            remedy += f" Not even tolerance={max(self.tolerance, *TOLERANCES):g} is enough."
         whose = "whole sample's" if len(goal.weighted_arms) == 2 else f"{arm_name(not arm)}s'"
         return MatchwiseError(
             f"Entropy balancing is impossible: no weights give the {arm_name(arm)}s the {whose} "
@@ -160,7 +160,7 @@ class BalanceEquations(WeightEquations):
         return influence
 
 
-class _Goal:
+class Goal:
     """The targets' means of the ``terms``, and the spreads in which gaps from them are measured."""
 
     def __init__(self, sample: Sample, target: Estimand, terms: list[Variable]) -> None:
@@ -169,7 +169,7 @@ class _Goal:
         arms = TARGET_ARMS[target]
         self.weighted_arms = [not arm for arm in arms]
         self.is_target: Bools = np.isin(sample.treated, arms)
-        self.mass = np.ones(len(sample)) if sample.weights is None else sample.weights
+        self.mass = np.ones(len(sample)) if sample.pool_weights is None else sample.pool_weights
         summaries = [self._summary(arm) for arm in arms]
         arm_masses = [self.mass[sample.arm(arm)].sum() for arm in arms]
         self.means = np.average([mean for mean, _ in summaries], axis=0, weights=arm_masses)
@@ -186,7 +186,7 @@ class _Goal:
         """The units of ``arm`` that may have weight, and the search for it."""
         rows = self.sample.arm(arm)
         if not tolerance and len(self.weighted_arms) == 1:
-            rows = self._without_unwanted(rows)
+            rows = self.without_unwanted(rows)
         memory.require(
             8 * len(rows) * (len(self.terms) + 6),
             f"Balancing {len(self.terms):,} terms",
@@ -222,12 +222,12 @@ class _Goal:
     def _summary(self, arm: bool) -> tuple[Floats, Floats]:
         """An arm's means and standard deviations."""
         rows = self.sample.arm(arm)
-        weights = None if self.sample.weights is None else self.sample.weights[rows]
+        weights = None if self.sample.pool_weights is None else self.mass[rows]
         found = moments(in_parallel(lambda term: term.values.take(rows), self.terms), weights)
         varies = np.diag(found.correlation) > 0
         return found.mean, found.sd * varies
 
-    def _without_unwanted(self, rows: Ints) -> Ints:
+    def without_unwanted(self, rows: Ints) -> Ints:
         """If all targets lie at an end of a term's range, units elsewhere can have no weight.
 
         So it is with a level that no target has. Tilting would only ever approach that zero.
@@ -246,12 +246,14 @@ def _terms(sample: Sample, highest_power: int) -> list[Variable]:
     numeric = sample.covariates.numeric
     if not numeric:
         raise MatchwiseError("Entropy balancing needs a covariate that varies. Add one.")
+    pool = sample.pool
     terms = list(numeric)
     for power in range(2, highest_power + 1):
-        for variable in numeric:
+        for number, variable in enumerate(numeric):
             low, high = variable.bounds
             if not variable.is_binary:
-                centred = (variable.values - variable.values.mean()) / (high - low)
+                mean = variable.values.mean() if pool is None else pool.moments.mean[number]
+                centred = (variable.values - mean) / (high - low)
                 terms.append(Variable(f"{variable.name}^{power}", centred**power))
     return terms
 

@@ -84,7 +84,7 @@ class Balance(WithTableOne, Displayable):
         for stage, weighting in self.stages.items():
             for group, treated in _GROUPS.items():
                 arm = weighting.arm(treated)
-                rows.append((group, stage, len(arm.rows), arm.effective_size))
+                rows.append((group, stage, arm.size, arm.effective_size))
         return self._frame(rows, ["group", "stage", "units", "effective_size"])
 
     @property

@@ -1,6 +1,6 @@
 """The weights of one stage, before or after matching, in the forms that diagnostics need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,14 +14,24 @@ from matchwise.design.links import Links
 
 @dataclass(frozen=True, eq=False)
 class WeightedArm:
-    """The units of one arm that have any weight. Their ``shares`` sum to 1."""
+    """The units of one arm that have any weight. Their ``shares`` sum to 1.
+
+    They may stand for all the controls of a ``pool_of``, which holds only some.
+    """
 
     rows: Ints
     shares: Floats
+    pool_of: Sample | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) if self.pool_of is None else self.pool_of.count(False)
 
     @cached_property
     def effective_size(self) -> float:
         """Kish's count of equally weighted units that would give as precise a mean."""
+        if self.pool_of is not None and self.pool_of.pool is not None:
+            return self.pool_of.pool.effective_controls
         if len(self.rows) == 0 or np.ptp(self.shares) == 0:
             return float(len(self.rows))
         return float(1 / np.square(self.shares).sum())
@@ -48,17 +58,22 @@ class PairWeights:
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
-    """A weight for each unit of the unmatched sample, with the ``pairs`` of a paired design."""
+    """A weight for each unit of the unmatched sample, with the ``pairs`` of a paired design.
+
+    Before matching, the controls may stand for all those of a ``pool_of``.
+    """
 
     treated: Bools
     weights: Floats
     pairs: PairWeights | None = None
+    pool_of: Sample | None = None
 
     @cached_property
     def arms(self) -> tuple[WeightedArm, WeightedArm]:
         """The treated, then the controls."""
         used = self.weights > 0
-        return self._arm(used & self.treated), self._arm(used & ~self.treated)
+        controls = replace(self._arm(used & ~self.treated), pool_of=self.pool_of)
+        return self._arm(used & self.treated), controls
 
     def arm(self, treated: bool) -> WeightedArm:
         treated_arm, control_arm = self.arms
@@ -97,8 +112,8 @@ class Weighting:
 
 
 def unmatched(sample: Sample) -> Weighting:
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-    return Weighting(sample.treated, weights)
+    weights = np.ones(len(sample)) if sample.pool_weights is None else sample.pool_weights
+    return Weighting(sample.treated, weights, pool_of=None if sample.pool is None else sample)
 
 
 def after_matching(design: Design, *, paired: bool = False) -> Weighting:

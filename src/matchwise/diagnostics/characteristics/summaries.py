@@ -152,7 +152,7 @@ def _statistics(weighted: Weighted, stage: str, target: str, summary: str) -> di
         else:
             counted = (variable.observed[everyone.rows] == 1) @ everyone.shares
             percent = 100 * variable.values[observed.rows] @ observed.shares
-            own = {"count": counted * len(everyone.rows), "percent": float(percent)}
+            own = {"count": counted * everyone.size, "percent": float(percent)}
         statistics |= {f"{name}_{group}": value for name, value in own.items()}
     return statistics
 

@@ -205,7 +205,7 @@ def _sizes(imputations: Sequence[Groups]) -> pl.DataFrame:
     for stage in first.stages:
         for group, is_treated in ARMS.items():
             arms = [groups.stages[stage].arm(is_treated) for groups in imputations]
-            units = np.mean([len(arm.rows) for arm in arms])
+            units = np.mean([arm.size for arm in arms])
             effective_size = np.mean([arm.effective_size for arm in arms])
             row = {"group": group, "stage": stage, "units": units, "effective_size": effective_size}
             if isinstance(first, PanelGroups):

@@ -101,9 +101,10 @@ class Benchmark:
         others = self._regressors.without(self.terms).columns(np.arange(len(sample)))
         points = whitened(others).points(by_column=True)
         # The slight penalty keeps the fit finite when covariates separate the arms.
-        log_odds = fit_binary(points, sample.treated, weights=sample.weights, penalty=0.01).index
+        mass = sample.pool_weights
+        log_odds = fit_binary(points, sample.treated, weights=mass, penalty=0.01).index
         weights = expit(np.where(sample.treated, -log_odds, log_odds))
-        return weights if sample.weights is None else weights * sample.weights
+        return weights if mass is None else weights * mass
 
     def _with_and_without(self, outcome: Floats) -> tuple[Unexplained, Unexplained]:
         """Regressions under the weights that ignore the benchmark, where ``outcome`` is known."""

@@ -15,6 +15,7 @@ def is_adjustable(design: Design) -> bool:
     space = design.space
     return (
         space is not None
+        and design.sample.pool is None
         and space.metric.score is not None
         and space.metric.score.regressors is not None
         and design.neighbor_rule is not None

@@ -143,6 +143,10 @@ def unit_counts(design: Design) -> dict[str, dict[str, int]]:
             "dropped": int(np.count_nonzero(in_arm & removed & ~used)),
             "spare": int(np.count_nonzero(in_arm & ~removed & ~used)),
         }
+    unheld = design.attrition.total(False) - counts["controls"]["total"]
+    counts["controls"]["total"] += unheld
+    counts["controls"]["spare"] += design.attrition.spare_controls
+    counts["controls"]["dropped"] += unheld - design.attrition.spare_controls
     return counts
 
 
