@@ -7,7 +7,7 @@ import pytest
 
 import matchwise as mw
 from matchwise.data.columns import ColumnReader
-from matchwise.data.formula import rows_where
+from matchwise.data.row_choices import rows_where
 
 DATA = pl.DataFrame(
     {

@@ -13,9 +13,15 @@ from matchwise.arrays import Ints
 from matchwise.cli.groups.reading import read_options
 from matchwise.cli.request import Request
 from matchwise.data.columns import ColumnReader
-from matchwise.data.formula import rows_filtered, rows_where
 from matchwise.data.labels import row_id_name
+from matchwise.data.row_choices import (
+    require_new_group_column,
+    rows_filtered,
+    rows_where,
+    treated_by_file,
+)
 from matchwise.design.imputed import AnyDesign, ImputedDesign
+from matchwise.design.pools.opening import Files
 from matchwise.errors import MatchwiseError, with_rows_named
 from matchwise.io.frames import resolve
 from matchwise.io.reader import check_options, read_all
@@ -93,30 +99,33 @@ def read_groups(
     request: Request, treated: Path, others: Sequence[Path], column: str, ids: Sequence[str]
 ) -> StudyTable:
     """Stack the treated units' file on the controls', with a new `column` that tells them apart."""
+    table = read_stacked(request, treated_first(treated, others), ids)
+    require_new_group_column(column, table.frame.columns)
+    treated_count = table.lengths[0]
+    is_treated = pl.Series(column, np.arange(len(table.frame)) < treated_count, pl.Int8)
+    decision = treated_by_file(column, table.names[0], treated_count, len(table.frame))
+    frame = table.frame.with_columns(is_treated)
+    return replace(table, frame=with_decisions(frame, [*decisions_of(table.frame), decision]))
+
+
+def treated_first(treated: Path, others: Sequence[Path]) -> list[Path]:
     controls = [path for path in others if os.path.realpath(path) != os.path.realpath(treated)]
     if not controls:
         raise MatchwiseError(
             f"{str(treated)!r} holds the treated, so the controls need a file too, as in: "
             "controls.csv --treated-file treated.csv"
         )
-    table = read_stacked(request, [treated, *controls], ids)
-    if column.casefold() in {name.casefold() for name in table.frame.columns}:
-        raise MatchwiseError(
-            f"--treated-file adds a column {column!r}, but the files have one. To use theirs, "
-            "name all the files without --treated-file; or name another with --treatment."
-        )
-    treated_count = table.lengths[0]
-    is_treated = pl.Series(column, np.arange(len(table.frame)) < treated_count, pl.Int8)
-    decision = Decision(
-        code="treated_file",
-        message=f"The {treated_count:,} rows of {table.names[0]!r} are treated, and the other "
-        f"{len(table.frame) - treated_count:,} are controls.",
-        column=column,
-        changes_values=True,
-        data={"file": table.names[0], "rows": treated_count},
-    )
-    frame = table.frame.with_columns(is_treated)
-    return replace(table, frame=with_decisions(frame, [*decisions_of(table.frame), decision]))
+    return [treated, *controls]
+
+
+def unread_files(request: Request, group_column: str, ids: Sequence[str]) -> Files:
+    """The files with all that the flags say of their rows, for the library to read in parts."""
+    text = [*ids, *(request.get("text") or ())]
+    files = Files(request.get("file"), read_options(request), text, request.get("where"))
+    if "treated-file" not in request.given:
+        return files
+    paths = treated_first(request.get("treated-file"), request.get("file"))
+    return replace(files, paths=paths, group_column=group_column)
 
 
 def chosen_rows(request: Request, table: StudyTable, missing: str) -> StudyTable:

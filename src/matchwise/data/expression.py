@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -85,17 +85,28 @@ def carets_as_powers(text: str) -> str:
     return re.sub(rf"({_QUOTED})|\^", lambda found: found[1] or "**", text)
 
 
-def names_in(text: str) -> tuple[set[str], set[str]]:
-    """The names in an expression that may be columns, and the functions that it calls."""
+class Names(NamedTuple):
+    columns: list[str]
+    functions: list[str]
+
+
+def names_in(text: str) -> Names:
+    """What an expression reads and calls. Nothing if it is faulty, which computing it explains."""
+    names = Names([], [])
     try:
-        nodes = list(ast.walk(_parsed(text)))
+        waiting: list[ast.AST] = [_parsed(text)]
     except _UNREADABLE:
-        # Computing it will say what is wrong.
-        return set(), set()
-    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
-    names = (_column_name(node) for node in nodes if node not in functions)
-    called = {ast.unparse(function).removeprefix("np.") for function in functions}
-    return {name for name in names if name is not None}, called
+        return names
+    while waiting:
+        node = waiting.pop(0)
+        if isinstance(node, ast.expr) and (name := _column_name(node)) is not None:
+            names.columns.append(name)
+        elif isinstance(node, ast.Call):
+            names.functions.append(ast.unparse(node.func).removeprefix("np."))
+            waiting += node.args
+        else:
+            waiting += ast.iter_child_nodes(node)
+    return names
 
 
 def _parsed(text: str) -> ast.expr:

@@ -1,10 +1,10 @@
-"""The formula language: terms that give covariates, and conditions that choose rows."""
+"""The formula language: terms that give covariates."""
 
 import itertools
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -14,59 +14,11 @@ from matchwise.data.covariates import MOST_COLUMNS, Covariates, Variable, name_l
 from matchwise.data.expression import Expression, carets_as_powers
 from matchwise.data.gaps import indicator
 from matchwise.errors import MatchwiseError
-from matchwise.io.frames import column_names, listing
-from matchwise.io.reading import Decision
-from matchwise.options import require_choice
+from matchwise.io.frames import column_names
 
 _LONGEST_FORMULA = 20_000
 _MOST_CROSSINGS = 10
 _HIGH_POWER = r"\*\*([4-9]|\d\d)"
-
-
-def rows_where(
-    columns: ColumnReader, condition: str, missing: Literal["error", "drop"] = "error"
-) -> Bools:
-    """For each row, whether ``condition`` holds, such as ``"age >= 18 and sex == 'F'"``.
-
-    A row for which a missing value leaves the answer open is an error, unless ``missing`` is
-    ``"drop"``. So is a condition that no row meets.
-    """
-    chosen = rows_meeting(columns, condition, missing)
-    require_some_rows(condition, int(np.count_nonzero(chosen)))
-    return chosen
-
-
-def rows_meeting(columns: ColumnReader, condition: str, missing: Literal["error", "drop"]) -> Bools:
-    """The same for part of a table, in which no row need meet it."""
-    require_choice("missing", missing, ("error", "drop"))
-    holds = Expression(condition, columns, "column").condition()
-    unknown = np.flatnonzero(np.isnan(holds))
-    if len(unknown) and missing == "error":
-        raise MatchwiseError(
-            f"Whether {condition!r} holds is unknown for {len(unknown):,} rows (first: row "
-            f"{unknown[0] + 1:,}), through a gap in {listing(columns.names_read)}. Leave those "
-            "rows out with missing='drop', or settle them in the condition, as in "
-            "'age >= 18 or age is None'."
-        )
-    chosen: Bools = holds == 1
-    return chosen
-
-
-def require_some_rows(condition: str, kept: int) -> None:
-    if not kept:
-        raise MatchwiseError(f"No row meets the condition {condition!r}. Loosen it.")
-
-
-def rows_filtered(condition: str, columns: Sequence[str], kept: int, total: int) -> Decision:
-    """The record of the command line's filter, which read these ``columns``."""
-    left_out = total - kept
-    return Decision(
-        code="rows_filtered",
-        message=f"--where {condition!r} kept {kept:,} of {total:,} rows and left out "
-        f"{left_out:,}. The results are about the rows kept.",
-        changes_values=left_out > 0,
-        data={"condition": condition, "rows": left_out, "columns": list(columns)},
-    )
 
 
 def factors_of(wanted: str | Sequence[str], columns: Sequence[str]) -> list[str]:

@@ -105,6 +105,12 @@ class Labels:
         return positions
 
 
+def as_text(values: pl.Series) -> pl.Series:
+    """One file may hold as 7 what another holds as 7.0 or "7"."""
+    text = values.cast(pl.String)
+    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
 def row_id_name(columns: Sequence[str]) -> str:
     """A name for a column that numbers the rows, which none of ``columns`` has."""
     taken = {name.casefold() for name in columns}

@@ -42,6 +42,8 @@ class Pool:
 
     Parameters
     ----------
+    size
+        The number of units.
     effective_controls
         Kish's effective number of controls, under any sampling weights.
     moments
@@ -52,6 +54,7 @@ class Pool:
         For the rank-based distance: each covariate's ranks in the pool, for the rows of the data.
     """
 
+    size: int
     effective_controls: float
     moments: Moments
     draw: Draw | None = None

@@ -118,8 +118,9 @@ class Sample:
 
     def count(self, *arms: bool) -> int:
         """How many units these arms have, the controls that are not held included."""
-        held = sum(len(self.arm(arm)) for arm in arms)
-        return held + (self.attrition.spare_controls if False in arms else 0)
+        size = len(self) if self.pool is None else self.pool.size
+        treated = len(self.treated_rows)
+        return sum(treated if arm else size - treated for arm in arms)
 
     @cached_property
     def pool_weights(self) -> Floats | None:
@@ -128,6 +129,14 @@ class Sample:
             return self.weights
         stands_for = self.pool.draw.stands_for[self.rows]
         return stands_for if self.weights is None else stands_for * self.weights
+
+    def random_part(self) -> "Sample":
+        """This sample or, of a large pool, the treated and the random controls alone."""
+        if self.pool is None or self.pool.draw is None:
+            return self
+        is_random = self.pool.draw.is_random[self.rows]
+        part = self.keep(is_random, "not in the random sample of the pool").without_constants()
+        return replace(part, pool=None)
 
     def require_whole(self, job: str) -> None:
         if self.pool is not None:

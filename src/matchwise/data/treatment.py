@@ -47,6 +47,14 @@ def is_condition(text: str, columns: ColumnReader) -> bool:
     return not columns.has(text) and bool(re.search(_SIGNS_OF_A_CONDITION, text))
 
 
+def require_treatment_name(treatment: object) -> None:
+    if not is_name(treatment):
+        raise MatchwiseError(
+            "The treatment should be a column's name or a condition such as 'visits >= 1', not a "
+            f"{type(treatment).__name__}. Add it to the data as a column."
+        )
+
+
 def read_treatment(
     columns: ColumnReader, treatment: str, treated: object, control: object
 ) -> Treatment:
@@ -63,11 +71,7 @@ def read_treatment(
 
 def read_arms(columns: ColumnReader, treatment: str, treated: object, control: object) -> Treatment:
     """The same for part of a table, in which a condition may hold for all rows or none."""
-    if not is_name(treatment):
-        raise MatchwiseError(
-            "The treatment should be a column's name or a condition such as 'visits >= 1', not a "
-            f"{type(treatment).__name__}. Add it to the data as a column."
-        )
+    require_treatment_name(treatment)
     text = str(treatment)
     if not is_condition(text, columns):
         return _from_column(columns.series(text, "treatment"), treated, control)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from matchwise.data.covariates import name_list
-from matchwise.data.labels import read_labels
+from matchwise.data.labels import as_text, read_labels
 from matchwise.data.sample import Sample
 from matchwise.errors import MatchwiseError
 from matchwise.io.frames import (
@@ -88,8 +88,8 @@ def _filled_from(values: pl.Series, earlier: pl.Series) -> pl.Series:
         return values
     are_numbers = values.dtype.is_numeric() and earlier.dtype.is_numeric()
     if values.dtype != earlier.dtype and not are_numbers:
-        values = _as_text(values)
-        earlier = _as_text(earlier)
+        values = as_text(values)
+        earlier = as_text(earlier)
     return pl.select(pl.coalesce(values, earlier)).to_series()
 
 
@@ -146,8 +146,8 @@ def _refuse_shuffled_columns(sample: Sample, later: Frame, source_row: pl.Series
         theirs = column(later, name).gather(source_row.drop_nulls())
         if whole.dtype.is_nested() or theirs.dtype.is_nested():
             continue
-        whole = _as_text(whole)
-        theirs = _as_text(theirs)
+        whole = as_text(whole)
+        theirs = as_text(theirs)
         own = whole.filter(source_row.is_not_null())
         if own.ne_missing(theirs).sum() <= _MOST_CORRECTED * len(own):
             continue
@@ -166,7 +166,7 @@ def _rows_by_tidied_id(data: Frame, later: Frame, id_columns: Sequence[str]) -> 
     """Stray spaces, types, and zeros that one table has lost, do not keep ids apart."""
     tidied = []
     for name in id_columns:
-        sides = [stripped(_as_text(column(table, name, "id"))) for table in (data, later)]
+        sides = [stripped(as_text(column(table, name, "id"))) for table in (data, later)]
         if not all(side.str.contains(r"^0\d+$").any() for side in sides):
             sides = [side.str.replace(r"^0+(\d+)$", "${1}") for side in sides]
         tidied.append(sides)
@@ -181,15 +181,9 @@ def _rows_by_tidied_id(data: Frame, later: Frame, id_columns: Sequence[str]) -> 
 
 def _positions(ids: pl.Series, later_ids: pl.Series) -> pl.Series:
     if ids.dtype != later_ids.dtype:
-        ids, later_ids = _as_text(ids), _as_text(later_ids)
+        ids, later_ids = as_text(ids), as_text(later_ids)
     places = pl.int_range(len(later_ids), eager=True)
     return ids.replace_strict(later_ids, places, default=None, return_dtype=pl.Int64)
-
-
-def _as_text(values: pl.Series) -> pl.Series:
-    """One file may hold as 7 what another holds as 7.0 or "7"."""
-    text = values.cast(pl.String)
-    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
 
 
 def _require_same_rows(sample: Sample, later: Frame, fixed: Collection[str]) -> None:
@@ -232,7 +226,7 @@ def agree(first: pl.Series, second: pl.Series) -> bool:
         return bool(np.allclose(numbers[0], numbers[1], rtol=1e-7, atol=0, equal_nan=True))
     if first.dtype.is_nested() or second.dtype.is_nested():
         return bool(first.to_list() == second.to_list())
-    return _as_text(first).equals(_as_text(second))
+    return as_text(first).equals(as_text(second))
 
 
 def _how_joined(source_row: pl.Series, later_rows: int, joined_by: str) -> Decision:

@@ -1,30 +1,28 @@
 """The entry point to every matching method."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, overload
 
-from matchwise.data.clusters import require_clusters
 from matchwise.data.covariates import name_list
 from matchwise.data.imputations import find_imputations
 from matchwise.data.sample import Sample, read_sample
-from matchwise.design.assignment import Assignment
 from matchwise.design.design import Design
 from matchwise.design.estimand import TARGET_ARMS, Estimand
 from matchwise.design.imputed import ImputedDesign, match_imputations
 from matchwise.design.keywords import explaining_keywords
+from matchwise.design.match_steps import match_sample
 from matchwise.design.matching.nearest import Nearest
 from matchwise.design.method import Method
-from matchwise.design.review import review
-from matchwise.design.separation import without_separated
+from matchwise.design.pools.opening import Files
+from matchwise.design.pools.scope import stays_in_files
 from matchwise.design.trimming import Rule, Trim
-from matchwise.design.whole_clusters import assign_whole_clusters, trim_whole_clusters
-from matchwise.distances.choice import score_model
-from matchwise.distances.propensity import Propensity
 from matchwise.errors import MatchwiseError
 from matchwise.io.frames import Frame, as_frame
-from matchwise.options import require_choice, require_count
+from matchwise.io.options import ReadOptions
+from matchwise.io.reader import check_options, read_all
+from matchwise.options import require_choice
+from matchwise.runtime.cluster import Client
 
 
 @overload
@@ -58,13 +56,17 @@ def match(
     whole_clusters: bool = False,
     missing: Literal["error", "drop", "indicator"] = "error",
     imputation: str | None = None,
+    in_memory: bool | None = None,
+    client: Client = None,
+    reading: ReadOptions | None = None,
 ) -> Design | ImputedDesign:
     """Find comparable units in the two groups. No outcome is read.
 
     Parameters
     ----------
     data
-        A pandas, polars or Arrow table with one row for each unit.
+        A pandas, polars or Arrow table with one row for each unit; or a file, folder or pattern
+        such as ``"claims/*.parquet"``, which may be larger than memory.
     treatment
         The column that tells treated units from controls, or a condition that the treated meet,
         such as ``"visits >= 1"`` or ``"arm == 'A'"``.
@@ -101,6 +103,13 @@ def match(
     imputation
         For multiply imputed data in long form, the column that numbers the imputations, such as
         ``".imp"``. Units are matched within each, and balance and effects are pooled.
+    in_memory
+        For files: whether to read them whole, or to leave the pool in them and hold only the
+        controls that the design needs. By default it is left if it has over 100 million values.
+    client
+        For files: a Dask client, or a scheduler's address, on whose workers to read and search.
+    reading
+        For files: how to read them, as in ``ReadOptions(na_values=["-999"])``.
 
     Returns
     -------
@@ -119,18 +128,31 @@ def match(
     97
     """
     method = checked_method(method)
-    read = partial(
-        read_sample,
-        treatment=treatment,
-        covariates=covariates,
-        treated=treated,
-        control=control,
-        weights=weights,
-        cluster=cluster,
-        whole_clusters=whole_clusters,
-        missing=missing,
-        also_needed=method.columns,
-    )
+    of_sample: dict[str, Any] = {
+        "treatment": treatment,
+        "covariates": covariates,
+        "treated": treated,
+        "control": control,
+        "weights": weights,
+        "cluster": cluster,
+        "whole_clusters": whole_clusters,
+        "missing": missing,
+        "also_needed": method.columns,
+    }
+    files = Files.named_by(data, reading)
+    if files is None:
+        _refuse_for_frames(client=client, in_memory=in_memory, reading=reading)
+    else:
+        require_choice("estimand", estimand, TARGET_ARMS)
+        check_options(files.options, *files.paths)
+        of_design = {"estimand": estimand, "trim": trim, "imputation": imputation}
+        of_machine = {"client": client, "in_memory": in_memory}
+        if stays_in_files(files, method, of_sample | of_design | of_machine):
+            from matchwise.design.pools.match import match_files
+
+            return match_files(files, method, seed, client, of_sample | {"id": id})
+        data = read_all(files.paths, files.options)
+    read: Callable[..., Sample] = partial(read_sample, **of_sample)
     assign = partial(match_sample, method=method, estimand=estimand, seed=seed, trim=trim)
     if imputation is None:
         return assign(read(data, id=id))
@@ -139,60 +161,13 @@ def match(
     return match_imputations(imputations, partial(read, id=ids), assign)
 
 
-def match_sample(
-    sample: Sample,
-    method: Method,
-    estimand: Estimand = "ATT",
-    seed: int = 0,
-    trim: Rule | Trim | None = None,
-) -> Design:
-    """Match a sample that is already read, as when several methods are tried on it."""
-    require_choice("estimand", estimand, TARGET_ARMS)
-    require_count("seed", seed, 0)
-    score = score_model(method.chosen_distance or "propensity")
-    rule = trim
-    if trim is not None and not isinstance(trim, Trim):
-        # A bare rule trims on the method's own score, or else on a logit.
-        trim = Trim(trim, score=score or Propensity())
-    sample = with_score_inputs(sample, method.score_models)
-    before = sample
-    if trim is not None:
-        sample = with_score_inputs(sample, [trim.score])
-        before = replace(sample, arguments={**sample.arguments, "trim": rule})
-        sample, _ = without_separated(partial(_trimmed, trim, estimand, seed), before, estimand)
-    assign = partial(_assigned, method, estimand, seed)
-    assignment, sample = without_separated(assign, sample, estimand)
-    design = Design.of(assignment, sample, method, estimand, seed)
-    return reviewed(replace(design, untrimmed=None if sample is before else before))
-
-
-def with_score_inputs(sample: Sample, models: Sequence[Propensity]) -> Sample:
-    """The sample once the models' own columns and formulas are checked for gaps."""
-    for model in models:
-        if model.own_inputs:
-            sample = sample.also_needing(model.own_inputs)
-    return sample
-
-
-def _trimmed(trim: Trim, target: Estimand, seed: int, sample: Sample) -> Sample:
-    if sample.whole_clusters:
-        return trim_whole_clusters(sample, trim, target, seed)
-    return trim.apply(sample, target, seed)
-
-
-def _assigned(method: Method, target: Estimand, seed: int, sample: Sample) -> Assignment:
-    if sample.whole_clusters:
-        return assign_whole_clusters(sample, method, target, seed)
-    return method.assign(sample, target, seed)
-
-
-def reviewed(design: Design) -> Design:
-    """The design with the findings that every design gets."""
-    sample = design.sample
-    if sample.cluster is not None and sample.cluster_codes is not None:
-        require_clusters(sample.cluster, sample.cluster_codes, design.unit_weights.total > 0)
-    findings = (*sample.findings, *sample.covariates.findings, *review(design), *design.findings)
-    return replace(design, findings=findings)
+def _refuse_for_frames(**options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise MatchwiseError(
+                f"{name}= applies to files, but the data is a table in memory. Give the path of "
+                "its files, or remove that option."
+            )
 
 
 def checked_method(method: object) -> Method:

@@ -7,7 +7,15 @@ import polars as pl
 
 from matchwise.arrays import Floats
 from matchwise.data.sample import Sample
-from matchwise.distances.embedding import Embedding, covariate_moments, moments, standardized_by, unscaled, whitened, whitened_by
+from matchwise.distances.embedding import (
+    Embedding,
+    covariate_moments,
+    moments,
+    standardized_by,
+    unscaled,
+    whitened,
+    whitened_by,
+)
 from matchwise.distances.propensity import Propensity, Score
 from matchwise.distances.rounding import outlier_error, score_slack
 from matchwise.distances.supplied import DistanceMatrix, WeightMatrix

@@ -142,7 +142,9 @@ def moments(columns: Sequence[Floats], weights: Floats | None = None) -> Moments
         if root is not None:
             block *= root[part]
         # For a few columns, BLAS's symmetric product is slower than its general one.
-        return block @ (block.copy() if len(block) < 16 else block).T
+        # Unlike the operator, np.dot lets other threads run, however small its result.
+        products: Floats = np.dot(block, (block.copy() if len(block) < 16 else block).T)
+        return products
 
     products = _over_blocks(multiply, columns, mean, None)
     mass = float(size if weights is None else weights.sum())

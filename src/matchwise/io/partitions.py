@@ -15,6 +15,7 @@ import polars as pl
 
 from matchwise.errors import MatchwiseError
 from matchwise.io.cleaning import taken_as_missing
+from matchwise.io.files import parquet
 from matchwise.io.files.folders import FoundFile, find_files
 from matchwise.io.files.storage import peek_format
 from matchwise.io.frames import Frame, as_frame, is_pandas, snapshot
@@ -39,6 +40,7 @@ PARTITION_CELLS = 9_000_000
 # Larger text files are read in blocks.
 WHOLE_FILE_BYTES = 300e6
 _USUAL_GZIP_RATIO = 5
+_CELL_BYTES = 8
 # So many small files are read in groups. The first groups are kept, and not parsed for each pass.
 MANY_FILES = 50
 KEPT_CELLS = 50_000_000
@@ -181,6 +183,18 @@ def split(
     return _split_table(rows.collect(), None, decisions_of(table) + decisions)
 
 
+def cells_in(path: Path) -> float:
+    """About how many values a file holds; 0 if only reading it can tell what is wrong with it."""
+    try:
+        if not path.is_file():
+            return 0.0
+        if peek_format(path) == "parquet":
+            return float(parquet.cell_count(parquet.scan(path)))
+        return path.stat().st_size * (_USUAL_GZIP_RATIO if is_gzip(path) else 1) / _CELL_BYTES
+    except (MatchwiseError, OSError, pl.exceptions.PolarsError):
+        return 0.0
+
+
 def with_small_files_joined(partitions: Sequence[Partition]) -> list[Partition]:
     """Put the partitions in groups, if they are many files and all small."""
     files = [part for part in partitions if isinstance(part, FilePartition) and _is_small(part)]
@@ -261,16 +275,31 @@ def each(
     ``function`` must be picklable and pure: a cluster reruns what a lost worker had done.
     When the loop ends, what reading decided has been added to any list of ``decisions``.
     """
+    numbered = each_numbered(function, partitions, client=client, task=task, decisions=decisions)
+    with closing(numbered):
+        for _, result in numbered:
+            yield result
+
+
+def each_numbered(
+    function: Callable[[pl.LazyFrame], Result],
+    partitions: Sequence[Partition],
+    *,
+    client: Client,
+    task: str,
+    decisions: list[Decision] | None,
+) -> Generator[tuple[int, Result], None, None]:
+    """As `each`, with the position of each result's partition."""
     advance = tracker(task)
     by_file: dict[Path | None, list[Decision]] = {}
-    with closing(_applied_to_all(function, partitions, client)) as applied:
-        for done, (partition, batches) in enumerate(zip(partitions, applied, strict=True), start=1):
+    with closing(_applied_to_all(function, partitions, client)) as results:
+        for number, (partition, batches) in enumerate(zip(partitions, results, strict=True)):
             of_file = by_file.setdefault(partition.path, [])
             of_file.extend(partition.decisions)
             for result, of_batch in batches:
                 of_file.extend(of_batch)
-                yield result
-            advance(done / len(partitions))
+                yield number, result
+            advance((number + 1) / len(partitions))
     for file in _large_texts(partitions):
         by_file[file.path] = file.combine(by_file[file.path])
     if decisions is not None:
@@ -322,7 +351,7 @@ def _applied_to_all(
 ) -> Generator[Iterable[tuple[Result, tuple[Decision, ...]]], None, None]:
     if client is None and len(partitions) == 1:
         # A packed file is one partition of many batches, whose results need not all be held.
-        yield _apply(function, partitions[0])
+        yield applied(function, partitions[0])
     else:
         yield from in_order(partial(_apply_at_once, function), partitions, client)
 
@@ -330,16 +359,16 @@ def _applied_to_all(
 def _apply_at_once(
     function: Callable[[pl.LazyFrame], Result], partition: Partition
 ) -> list[tuple[Result, tuple[Decision, ...]]]:
-    return list(_apply(function, partition))
+    return list(applied(function, partition))
 
 
-def _apply(
+def applied(
     function: Callable[[pl.LazyFrame], Result], partition: Partition
 ) -> Iterator[tuple[Result, tuple[Decision, ...]]]:
-    """Whatever goes wrong is reported with the name of the file."""
+    """``function`` of each batch. Whatever goes wrong is reported with the name of the file."""
     if isinstance(partition, FileGroup):
         for part in partition.read():
-            for result, decisions in _apply(function, part):
+            for result, decisions in applied(function, part):
                 yield result, part.decisions + decisions
         return
     try:

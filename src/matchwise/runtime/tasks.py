@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
@@ -19,7 +19,10 @@ _MOST_THREADS = 4
 
 
 def in_order(
-    work: Callable[[Task], Result], tasks: Sequence[Task], client: cluster.Client = None
+    work: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    client: cluster.Client = None,
+    most_threads: int = _MOST_THREADS,
 ) -> Generator[Result, None, None]:
     """Yield ``work(task)`` for each task in turn. Only a few results are ever waiting.
 
@@ -28,7 +31,9 @@ def in_order(
     it next reports to a `tracker`.
     """
     workers: AbstractContextManager[tuple[Callable[[Task], Any], int]]
-    workers = _local_workers(work) if client is None else cluster.workers(client, work)
+    workers = (
+        _local_workers(work, most_threads) if client is None else cluster.workers(client, work)
+    )
     with workers as (submit, most_waiting):
         waiting: deque[Any] = deque()
         try:
@@ -45,10 +50,10 @@ def in_order(
 
 @contextmanager
 def _local_workers(
-    work: Callable[[Task], Any],
+    work: Callable[[Task], Any], most_threads: int
 ) -> Generator[tuple[Callable[[Task], Any], int], None, None]:
     """Give the function that starts a task, and how many tasks to have under way."""
-    threads = min(thread_count(), _MOST_THREADS)
+    threads = min(thread_count(), most_threads)
     has_ended = threading.Event()
 
     def stop_if_ended(_task: str, _share_done: float) -> None:

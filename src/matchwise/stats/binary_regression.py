@@ -1,6 +1,8 @@
 """Logit and probit by Newton's method, on whitened regressors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,6 +11,8 @@ from matchwise.arrays import Bools, Floats
 from matchwise.runtime.threads import in_parallel, one_blas_thread
 
 Link = Literal["logit", "probit"]
+# The log-likelihood, its gradient, and minus its Hessian.
+Derivatives = tuple[float, Floats, Floats]
 _MOST_STEPS = 80
 _BLOCK = 8192
 # Sums are taken over parts of a fixed size, so that the number of threads cannot change them.
@@ -41,10 +45,12 @@ def fit_binary(
     weights: Floats | None = None,
     penalty: float = 0.0,
     start: Floats | None = None,
+    over_all_units: Callable[[Floats], Derivatives] | None = None,
 ) -> BinaryFit:
     """Maximise the likelihood, less ``penalty / 2`` times the squared slopes.
 
-    It is quickest when ``points`` is stored column by column.
+    It is quickest when ``points`` is stored column by column. If they are only a sample,
+    ``over_all_units`` gives the `derivatives` of the whole likelihood at some coefficients.
     """
     signs = np.where(treated, 1.0, -1.0)
     weights = np.ones(len(signs)) if weights is None else weights / weights.mean()
@@ -52,8 +58,9 @@ def fit_binary(
     coefficients = _start(points, treated, link, weights) if start is None else start
     last_step = np.zeros_like(coefficients)
     best = -np.inf
+    derivatives_at = over_all_units or partial(derivatives, points, signs, weights, link=link)
     for _ in range(_MOST_STEPS):
-        value, gradient, curvature = _derivatives(points, signs, weights, coefficients, link)
+        value, gradient, curvature = derivatives_at(coefficients)
         value -= ridge @ coefficients**2 / 2
         if not value >= best - 1e-9 * abs(best):
             last_step /= 2
@@ -155,10 +162,9 @@ def _index(points: Floats, coefficients: Floats) -> Floats:
     return index
 
 
-def _derivatives(
+def derivatives(
     points: Floats, signs: Floats, weights: Floats, coefficients: Floats, link: Link
-) -> tuple[float, Floats, Floats]:
-    """The log-likelihood, its gradient, and minus its Hessian."""
+) -> Derivatives:
 
     def of_part(start: int) -> tuple[float, Floats, Floats]:
         part = slice(start, start + _ROWS_PER_TASK)

@@ -9,7 +9,7 @@ import polars as pl
 from matchwise.data.sample import Sample
 from matchwise.design.design import Design
 from matchwise.design.imputed import AnyDesign, ImputedDesign, first_design
-from matchwise.design.match import match_sample
+from matchwise.design.match_steps import match_sample
 from matchwise.design.matching.nearest import Nearest
 from matchwise.design.method import Method
 from matchwise.design.strata.coarsened import Coarsened
@@ -66,10 +66,13 @@ class Alternatives:
         ``largest_smd``, and with an outcome its ``estimate``, ``lower`` and ``upper``.
     failures
         For each design that could not be run, the reason.
+    on_random_part
+        Whether the other designs had only a large pool's random sample of controls.
     """
 
     table: pl.DataFrame
     failures: Mapping[str, str]
+    on_random_part: bool = False
 
 
 class MainEffect(NamedTuple):
@@ -119,7 +122,7 @@ def run_alternatives(own: AnyDesign, main: MainEffect | None) -> Alternatives:
     else:
         rows += filter(None, map(row_of, trials))
     in_order = {name: failures[name] for name in (_UNCORRECTED, *methods) if name in failures}
-    return Alternatives(pl.DataFrame(rows), in_order)
+    return Alternatives(pl.DataFrame(rows), in_order, first_design(own).sample.pool is not None)
 
 
 def _other_methods(own: Design, effect: Effect | None) -> dict[str, Method]:
@@ -148,7 +151,7 @@ def _effect_of(trial: _Trial, main: MainEffect | None) -> Effect | None:
 
 def _rematched(design: AnyDesign, method: Method) -> AnyDesign:
     def rematched(each: Design) -> Design:
-        return match_sample(each.before, method, each.target, each.seed)
+        return match_sample(each.before.random_part(), method, each.target, each.seed)
 
     if isinstance(design, ImputedDesign):
         return replace(design, designs=design.each(rematched))

@@ -13,10 +13,10 @@ from matchwise.cli.flags.derived import amend, flags_of
 from matchwise.cli.flags.flag import Flag, unchanged
 from matchwise.cli.flags.source import declaration
 from matchwise.cli.groups.distances import require_score_in_use
-from matchwise.cli.groups.energy import SCHEDULER, columns_flag, interval_arguments, interval_flags
+from matchwise.cli.groups.energy import columns_flag, interval_arguments, interval_flags
 from matchwise.cli.groups.methods import method_flags, method_of
 from matchwise.cli.groups.output import output_flags
-from matchwise.cli.groups.reading import read_options, reading_flags
+from matchwise.cli.groups.reading import SCHEDULER, read_options, reading_flags
 from matchwise.cli.request import Request
 
 _GROUP = "Study"

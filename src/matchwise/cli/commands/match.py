@@ -12,6 +12,7 @@ The tables for --out are matched, pairs, dropped, balance, table_one, effect, se
 bounds.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from matchwise.cli.delivery import deliver
@@ -23,8 +24,8 @@ from matchwise.cli.groups import effects
 from matchwise.cli.groups.distances import require_score_in_use, score_of
 from matchwise.cli.groups.methods import method_flags, method_of
 from matchwise.cli.groups.output import output_flags, save_design_flag
-from matchwise.cli.groups.reading import TEXT, reading_flags
-from matchwise.cli.groups.sample import sample_arguments, sample_flags
+from matchwise.cli.groups.reading import SCHEDULER, TEXT, reading_flags
+from matchwise.cli.groups.sample import match_arguments, sample_flags
 from matchwise.cli.groups.tables import table_one_flags
 from matchwise.cli.request import Request
 from matchwise.errors import MatchwiseError
@@ -35,7 +36,10 @@ if TYPE_CHECKING:
 
 def flags() -> list[Flag]:
     declared = declaration("matchwise.design.match", "match")
-    own = {flag.name: flag for flag in sample_flags(declared, "Design", without=["method"])}
+    own = {
+        flag.name: flag
+        for flag in sample_flags(declared, "Design", without=["method", "client", "reading"])
+    }
     amend(
         own,
         "trim",
@@ -56,6 +60,7 @@ def flags() -> list[Flag]:
         *analysis.values(),
         *reading_flags(),
         TEXT,
+        SCHEDULER,
         *table_one_flags(),
         *output_flags(),
         save_design_flag(),
@@ -81,6 +86,8 @@ def run(request: Request) -> None:
 
 
 def _study(request: Request) -> "MatchingStudy":
+    from matchwise.cli.rows import name_rows_by_id
+    from matchwise.design.imputed import first_design
     from matchwise.design.match import checked_method, match
     from matchwise.design.trimming import Trim
 
@@ -89,5 +96,7 @@ def _study(request: Request) -> "MatchingStudy":
     if request.get("trim"):
         chosen["trim"] = Trim(request.keywords("match")["trim"], score=score_of(request))
     require_score_in_use(request)
-    design = match(**sample_arguments(request, match) | chosen)
+    design = match(**match_arguments(request, chosen))
+    if first_design(design).sample.pool is not None:
+        request.locate_rows = partial(name_rows_by_id, design)
     return effects.analyse(request, design)

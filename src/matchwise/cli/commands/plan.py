@@ -12,10 +12,10 @@ from matchwise.cli.flags.derived import flags_of
 from matchwise.cli.flags.flag import Flag
 from matchwise.cli.flags.source import declaration
 from matchwise.cli.groups.distances import require_score_in_use
-from matchwise.cli.groups.energy import SCHEDULER, billing_flags, columns_flag
+from matchwise.cli.groups.energy import billing_flags, columns_flag
 from matchwise.cli.groups.methods import method_flags, method_of
 from matchwise.cli.groups.output import output_flag, output_flags
-from matchwise.cli.groups.reading import read_options, reading_flags
+from matchwise.cli.groups.reading import SCHEDULER, read_options, reading_flags
 from matchwise.cli.request import Request
 from matchwise.energy.planning.options import FIXED, INHERITED
 

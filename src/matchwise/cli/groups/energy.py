@@ -51,17 +51,6 @@ def columns_flag(owner: str, example: str) -> Flag:
     )
 
 
-# A Dask scheduler can make its clients run code, so only the person at the keyboard may name one.
-SCHEDULER = Flag(
-    "scheduler",
-    "text",
-    "Read the usage on the Dask cluster at this address.",
-    keyword="client",
-    metavar="ADDRESS",
-    in_study=False,
-)
-
-
 def interval_flags(own: dict[str, Flag]) -> list[Flag]:
     """A study of intervals' ``own`` flags, with the command line's notation for those shared."""
     amend(own, "participants", kind="file", convert=unchanged)

@@ -13,6 +13,15 @@ if TYPE_CHECKING:
 READING_GROUP = "Reading files"
 # For the commands that read a table of units. The others know what each of their columns is.
 TEXT = Flag("text", "list", "Columns to keep as written, such as codes.", READING_GROUP)
+# A Dask scheduler can make its clients run code, so only the person at the keyboard may name one.
+SCHEDULER = Flag(
+    "scheduler",
+    "text",
+    "Work through the files on the Dask cluster at this address.",
+    keyword="client",
+    metavar="ADDRESS",
+    in_study=False,
+)
 
 
 def reading_flags() -> list[Flag]:

@@ -72,7 +72,7 @@ def _cluster(_: str, text: str) -> str | bool:
 def _file_flags() -> list[Flag]:
     about = (
         "A table with one row for each unit: CSV, Excel, Parquet, Stata, SPSS, SAS or R. "
-        "Several are stacked."
+        "Several, or those of a folder or pattern, are stacked."
     )
     return [Flag("file", "files", about, positional=True, required=True)]
 
@@ -104,9 +104,8 @@ def sample_arguments(request: Request, function: Any) -> dict[str, Any]:
     """Read the files, and return the arguments of `function`: match, compare or frontier."""
     from matchwise.cli import rows
 
-    arguments = request.arguments(function.__name__, function)
-    _check_roles(request)
-    treatment = arguments.setdefault("treatment", _GROUP_COLUMN)
+    arguments = _given_arguments(request, function)
+    treatment = arguments["treatment"]
     ids = list(request.get("id") or ())
     if "treated-file" in request.given:
         treated_file = request.get("treated-file")
@@ -114,13 +113,40 @@ def sample_arguments(request: Request, function: Any) -> dict[str, Any]:
     else:
         table = rows.read_stacked(request, request.get("file"), ids)
     table = rows.chosen_rows(request, table, arguments["missing"])
-    for group in ("treated", "control"):
-        if group in request.given:
-            arguments[group] = _levels(request.get(group), table.frame, treatment)
-    arguments["covariates"] = _covariates(request, arguments, table.frame)
+    arguments |= _named_in(table.frame, request, arguments)
     if "where" in request.given and not ids:
         table, arguments["id"] = table.with_row_ids()
     return arguments | {"data": table.frame}
+
+
+def match_arguments(request: Request, chosen: dict[str, Any]) -> dict[str, Any]:
+    """The same for match, with the `chosen` ones. A large pool is left in its files."""
+    from matchwise.cli import rows
+    from matchwise.design.match import match
+    from matchwise.design.pools.scope import stays_in_files
+
+    arguments = _given_arguments(request, match) | chosen | {"client": request.get("scheduler")}
+    files = rows.unread_files(request, arguments["treatment"], request.get("id") or ())
+    options = arguments | {"covariates": request.get("formula") or ()}
+    if not stays_in_files(files, arguments["method"], options):
+        return sample_arguments(request, match) | chosen | {"in_memory": None}
+    arguments |= _named_in(files.first_rows(), request, arguments)
+    return arguments | {"data": files, "in_memory": False}
+
+
+def _given_arguments(request: Request, function: Any) -> dict[str, Any]:
+    arguments = request.arguments(function.__name__, function)
+    _check_roles(request)
+    return {"treatment": _GROUP_COLUMN} | arguments
+
+
+def _named_in(
+    frame: "pl.DataFrame", request: Request, arguments: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The arguments whose meaning depends on the data's columns and levels."""
+    groups = [group for group in ("treated", "control") if group in request.given]
+    levels = {group: _levels(request.get(group), frame, arguments["treatment"]) for group in groups}
+    return levels | {"covariates": _covariates(request, arguments, frame)}
 
 
 def _check_roles(request: Request) -> None:
@@ -144,18 +170,17 @@ def _covariates(
     request: Request, arguments: Mapping[str, Any], frame: "pl.DataFrame"
 ) -> str | list[str]:
     """The formula, or else the columns. Patterns pass over those that have another role."""
-    from matchwise.data.columns import ColumnReader
-    from matchwise.data.treatment import read_treatment
+    from matchwise.data.expression import names_in
+    from matchwise.io.files.columns import present
 
     if "formula" in request.given:
         return str(request.get("formula"))
     other_roles = [arguments["treatment"], *(request.get("id") or ())]
     other_roles += supporting_columns(arguments)
     if arguments["treatment"] not in frame.columns:
-        # It may be a condition, whose columns show only in reading it.
-        columns = ColumnReader(frame)
-        read_treatment(columns, arguments["treatment"], arguments["treated"], arguments["control"])
-        other_roles += columns.names_read
+        # It may be a condition, or a column that is spelled another way.
+        names = names_in(arguments["treatment"]).columns
+        other_roles += present([arguments["treatment"], *names], frame.columns)
     return expand(arguments["covariates"], frame.columns, "covariate", other_roles)
 
 

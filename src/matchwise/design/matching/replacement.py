@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from matchwise.arrays import Ints
+from matchwise.arrays import Floats, Ints
 from matchwise.design.estimand import TARGET_ARMS, Estimand
 from matchwise.design.links import Links
 from matchwise.design.matching.matrix import nearest_in_matrix
@@ -17,23 +17,33 @@ from matchwise.search.problem import Limits, Neighbors, Units
 
 
 def match_with_replacement(
-    space: Space, target: Estimand, neighbors: int, tie_tolerance: float = 0.0
+    space: Space,
+    target: Estimand,
+    neighbors: int,
+    tie_tolerance: float = 0.0,
+    *,
+    controls: Ints | None = None,
+    bounds: Floats | None = None,
 ) -> Links:
+    """For the ATT, the search may be among some ``controls``, within each target's ``bounds``."""
     sample = space.sample
+    rows = {True: sample.treated_rows, False: sample.control_rows if controls is None else controls}
     if space.embedding.has_far_outliers and not space.rules:
         # Every target will be matched, and one that is too far out would tie with the whole pool.
         space.refuse_unresolved(np.isin(sample.treated, TARGET_ARMS[target]))
     limits = replace(space.limits, tolerance=tie_tolerance * space.embedding.tie_unit)
     # A supplied matrix can tell identical units apart.
     group_rows = space.groups if space.metric.matrix is None else _one_group_each
-    groups = {arm: group_rows(sample.arm(arm)) for arm in (True, False)}
+    groups = {arm: group_rows(rows[arm]) for arm in (True, False)}
     units = {arm: space.units(groups[arm].first) for arm in (True, False)}
+    if bounds is not None:
+        bounds = bounds[np.searchsorted(rows[True], groups[True].first)]
 
     # The treated arm's groups come first, then the controls', then any that nest others.
     first_group = {True: 0, False: len(groups[True].first)}
-    group_of = np.empty(len(sample), np.int64)
+    group_of = np.full(len(sample), -1)
     for arm in (True, False):
-        group_of[sample.arm(arm)] = groups[arm].of + first_group[arm]
+        group_of[rows[arm]] = groups[arm].of + first_group[arm]
     parent = np.full(first_group[False] + len(groups[False].first), -1)
 
     sources = []
@@ -43,7 +53,9 @@ def match_with_replacement(
         pool = groups[not arm]
         costs = space.supplied_costs(groups[arm].first, pool.first)
         if costs is None:
-            found, nesting = _search(units[arm], units[not arm], neighbors, limits, pool.counts)
+            found, nesting = _search(
+                units[arm], units[not arm], neighbors, limits, pool.counts, bounds
+            )
         else:
             found = nearest_in_matrix(costs, neighbors, limits)
             nesting = None
@@ -67,10 +79,12 @@ def match_with_replacement(
 
 
 def _search(
-    queries: Units, pool: Units, neighbors: int, limits: Limits, counts: Ints
+    queries: Units, pool: Units, neighbors: int, limits: Limits, counts: Ints, bounds: Floats | None
 ) -> tuple[Neighbors, Ints | None]:
     try:
-        return nearest_groups(queries, pool, neighbors, limits, counts, tracker("Matching"))
+        return nearest_groups(
+            queries, pool, neighbors, limits, counts, tracker("Matching"), bounds=bounds
+        )
     except MemoryError as error:
         raise MatchwiseError(
             f"The matches would not fit in memory ({error}). "

@@ -18,7 +18,7 @@ from matchwise.data.sample import Sample
 from matchwise.design.assignment import Structure
 from matchwise.design.design import Design
 from matchwise.design.links import Links
-from matchwise.design.match import reviewed
+from matchwise.design.match_steps import reviewed
 from matchwise.design.method import Method
 from matchwise.design.panel.gaps import fill_gaps
 from matchwise.design.panel.members import Members

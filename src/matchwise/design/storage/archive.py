@@ -17,7 +17,7 @@ from matchwise.runtime import memory
 
 SUFFIX = ".mw"
 FORMAT = "matchwise design"
-VERSION = 2
+VERSION = 3
 _RECORD = "design.json"
 # Parquet's columns take about this many times their compressed size in memory.
 _EXPANSION = 4

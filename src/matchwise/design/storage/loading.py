@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from matchwise.data.attrition import Attrition, Removal
+from matchwise.data.attrition import Attrition, Removal, Unheld
 from matchwise.data.covariates import Covariates, Variable, name_list
 from matchwise.data.labels import read_labels
+from matchwise.data.pool import Draw, Moments, Pool
 from matchwise.data.sample import Sample
 from matchwise.design.assignment import Assignment, NeighborRule
 from matchwise.design.design import Design
@@ -190,12 +191,14 @@ class _Saved:
         )
         arguments = _setting(record["arguments"])
         rows = self._column(table, "row")
+        pool = record.get("pool")
+        unheld = () if pool is None else tuple(Unheld(*each) for each in pool["unheld"])
         return Sample(
             data=data,
             labels=read_labels(data, name_list(arguments.get("id"), "id"), np.isnan(arm)),
             treatment=record["treatment"],
             treatment_sources=tuple(record["treatment_sources"]),
-            attrition=Attrition(arm, removals),
+            attrition=Attrition(arm, removals, unheld),
             rows=rows,
             treated=arm[rows] == 1,
             covariates=Covariates(
@@ -210,6 +213,17 @@ class _Saved:
             reading=(*(Decision(**decision) for decision in record["reading"]), self._origin()),
             findings=_findings(record["findings"]),
             arguments=arguments,
+            pool=None if pool is None else self._pool(pool, f"{table}_draw"),
+        )
+
+    def _pool(self, record: Record, table: str) -> Pool:
+        saved = record["moments"]
+        arrays = {name: np.array(saved[name]) for name in ("mean", "sd", "correlation")}
+        return Pool(
+            size=record["size"],
+            effective_controls=record["effective_controls"],
+            moments=Moments(**arrays, size=saved["size"], mass=saved["mass"]),
+            draw=Draw(*(self._column(table, name) for name in Draw._fields)),
         )
 
     def _origin(self) -> Decision:

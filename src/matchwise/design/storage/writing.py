@@ -71,6 +71,7 @@ class Contents:
             "covariate_sources": covariates.sources,
             "covariate_findings": _plain(covariates.findings),
             "constant_covariates": covariates.constants,
+            "pool": self._pool(sample, table),
         }
 
     def assignment(self, assignment: Assignment, sample: Sample) -> Record:
@@ -93,6 +94,21 @@ class Contents:
             "equations": to_setting(assignment.equations),
             "details": to_setting(assignment.details),
             "findings": saved_findings(assignment.findings),
+        }
+
+    def _pool(self, sample: Sample, table: str) -> Record | None:
+        """What later steps need to know of a pool that is not held."""
+        pool = sample.pool
+        if pool is None or pool.draw is None:
+            return None
+        self._put(f"{table}_draw", **pool.draw._asdict())
+        return {
+            "size": pool.size,
+            "effective_controls": pool.effective_controls,
+            "moments": {
+                name: np.asarray(value).tolist() for name, value in vars(pool.moments).items()
+            },
+            "unheld": sample.attrition.unheld,
         }
 
     def _score(self, score: Score, sample: Sample) -> Record:

@@ -182,11 +182,16 @@ class Goal:
             wider = np.where(pooled > 0, pooled, ranges)
             self.spreads = np.where(self.is_constant, wider, self.spreads)
 
-    def tilted(self, arm: bool, tolerance: float) -> tuple[Ints, Tilt]:
-        """The units of ``arm`` that may have weight, and the search for it."""
+    def weighable(self, arm: bool, tolerance: float) -> Ints:
+        """The units of ``arm`` that may have weight."""
         rows = self.sample.arm(arm)
         if not tolerance and len(self.weighted_arms) == 1:
-            rows = self.without_unwanted(rows)
+            return self._without_unwanted(rows)
+        return rows
+
+    def tilted(self, arm: bool, tolerance: float) -> tuple[Ints, Tilt]:
+        """The `weighable` units, and the search for their weights."""
+        rows = self.weighable(arm, tolerance)
         memory.require(
             8 * len(rows) * (len(self.terms) + 6),
             f"Balancing {len(self.terms):,} terms",
@@ -227,7 +232,7 @@ class Goal:
         varies = np.diag(found.correlation) > 0
         return found.mean, found.sd * varies
 
-    def without_unwanted(self, rows: Ints) -> Ints:
+    def _without_unwanted(self, rows: Ints) -> Ints:
         """If all targets lie at an end of a term's range, units elsewhere can have no weight.
 
         So it is with a level that no target has. Tilting would only ever approach that zero.

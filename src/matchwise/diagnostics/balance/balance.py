@@ -16,7 +16,7 @@ from matchwise.design.design import Design
 from matchwise.design.estimand import Estimand
 from matchwise.design.imputed import AnyDesign, ImputedDesign, distinct_decisions, findings_across
 from matchwise.design.keywords import explaining_keywords
-from matchwise.design.match import match_sample
+from matchwise.design.match_steps import match_sample
 from matchwise.design.panel.design import PanelDesign
 from matchwise.design.strata.binning import Closed
 from matchwise.design.strata.unmatched import Unmatched
@@ -111,11 +111,13 @@ class Balance(WithTableOne, Displayable):
     @cached_property
     def ami(self) -> float:
         """After matching, the mean Mahalanobis distance from a target to the other group."""
+        self.design.sample.require_whole("The average Mahalanobis imbalance")
         return self.mahalanobis.ami(self.stages["after"])
 
     @cached_property
     def l1(self) -> float:
         """After matching, the share of the groups' histograms that does not overlap."""
+        self.design.sample.require_whole("L1")
         return self.histogram.l1(self.stages["after"])
 
     @property
@@ -129,6 +131,7 @@ class Balance(WithTableOne, Displayable):
 
         ``mean_distance`` is the Mahalanobis distance between the groups' weighted means.
         """
+        self.design.sample.require_whole("The table of overall imbalance")
         rows = [
             (
                 stage,
@@ -358,6 +361,8 @@ def balance(
         balances = design.each(lambda each: balance(each, extra=extra, **options))
         return ImputedBalance(balances=balances)
     sample = design.before
+    if bootstrap:
+        sample.require_whole("bootstrap=")
     before = unmatched(sample)
     after = after_matching(design, paired=True)
     stages = {"before": before, "after": after}

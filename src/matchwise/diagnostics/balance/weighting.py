@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,26 +13,31 @@ from matchwise.design.design import Design
 from matchwise.design.links import Links
 
 
+class WholeArm(NamedTuple):
+    size: int
+    effective_size: float
+
+
 @dataclass(frozen=True, eq=False)
 class WeightedArm:
     """The units of one arm that have any weight. Their ``shares`` sum to 1.
 
-    They may stand for all the controls of a ``pool_of``, which holds only some.
+    They may stand for a ``whole`` arm, of which they are only some.
     """
 
     rows: Ints
     shares: Floats
-    pool_of: Sample | None = None
+    whole: WholeArm | None = None
 
     @property
     def size(self) -> int:
-        return len(self.rows) if self.pool_of is None else self.pool_of.count(False)
+        return len(self.rows) if self.whole is None else self.whole.size
 
     @cached_property
     def effective_size(self) -> float:
         """Kish's count of equally weighted units that would give as precise a mean."""
-        if self.pool_of is not None and self.pool_of.pool is not None:
-            return self.pool_of.pool.effective_controls
+        if self.whole is not None:
+            return self.whole.effective_size
         if len(self.rows) == 0 or np.ptp(self.shares) == 0:
             return float(len(self.rows))
         return float(1 / np.square(self.shares).sum())
@@ -60,19 +66,19 @@ class PairWeights:
 class Weighting:
     """A weight for each unit of the unmatched sample, with the ``pairs`` of a paired design.
 
-    Before matching, the controls may stand for all those of a ``pool_of``.
+    Before matching, the controls may stand for ``all_controls`` of a large pool.
     """
 
     treated: Bools
     weights: Floats
     pairs: PairWeights | None = None
-    pool_of: Sample | None = None
+    all_controls: WholeArm | None = None
 
     @cached_property
     def arms(self) -> tuple[WeightedArm, WeightedArm]:
         """The treated, then the controls."""
         used = self.weights > 0
-        controls = replace(self._arm(used & ~self.treated), pool_of=self.pool_of)
+        controls = replace(self._arm(used & ~self.treated), whole=self.all_controls)
         return self._arm(used & self.treated), controls
 
     def arm(self, treated: bool) -> WeightedArm:
@@ -113,7 +119,10 @@ class Weighting:
 
 def unmatched(sample: Sample) -> Weighting:
     weights = np.ones(len(sample)) if sample.pool_weights is None else sample.pool_weights
-    return Weighting(sample.treated, weights, pool_of=None if sample.pool is None else sample)
+    if sample.pool is None:
+        return Weighting(sample.treated, weights)
+    all_controls = WholeArm(sample.count(False), sample.pool.effective_controls)
+    return Weighting(sample.treated, weights, all_controls=all_controls)
 
 
 def after_matching(design: Design, *, paired: bool = False) -> Weighting:

@@ -11,7 +11,7 @@ from matchwise.data.sample import Sample, read_sample
 from matchwise.design.design import Design
 from matchwise.design.estimand import TARGET_ARMS, Estimand, refuse_ato
 from matchwise.design.keywords import explaining_keywords
-from matchwise.design.match import match_sample, with_score_inputs
+from matchwise.design.match_steps import match_sample, with_score_inputs
 from matchwise.design.method import Method
 from matchwise.diagnostics.balance.ami import ami, within_arm_embedding
 from matchwise.diagnostics.balance.balance import Balance, balance

@@ -12,7 +12,7 @@ from matchwise.design.assignment import Assignment
 from matchwise.design.design import Design
 from matchwise.design.estimand import Estimand, refuse_ato
 from matchwise.design.keywords import explaining_keywords
-from matchwise.design.match import match_sample, reviewed
+from matchwise.design.match_steps import match_sample, reviewed
 from matchwise.design.method import Method
 from matchwise.design.strata.binning import Closed
 from matchwise.design.strata.unmatched import Unmatched

@@ -50,6 +50,7 @@ class ScoreBootstrap(Variance):
 
     def check(self, design: Design, correction: CorrectionKind) -> None:
         self.refuse_sampling_weights(design)
+        design.sample.require_whole("ScoreBootstrap")
         if not is_adjustable(design):
             raise self.refusal(
                 "needs every unit matched, with replacement, on a fitted logit or probit alone"

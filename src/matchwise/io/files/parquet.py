@@ -26,9 +26,12 @@ def scan(source: Path | bytes) -> pl.LazyFrame:
 
 def read(source: Path | bytes) -> pl.DataFrame:
     table = scan(source)
-    cells = table.select(pl.len()).collect().item() * len(table.collect_schema())
-    memory.require(8 * cells, "Reading it", "Keep only the rows and columns needed.")
+    memory.require(8 * cell_count(table), "Reading it", "Keep only the rows and columns needed.")
     return table.collect()
+
+
+def cell_count(table: pl.LazyFrame) -> int:
+    return int(table.select(pl.len()).collect().item()) * len(table.collect_schema())
 
 
 def _needs_pandas(source: Path | bytes) -> bool:

@@ -102,6 +102,7 @@ def _method(design: Design) -> Iterator[str]:
         yield f"{opening} applied {_cited(design, works)}."
     else:
         yield "The groups were compared without matching or weighting."
+    yield from (each.message for each in design.findings if each.code == "pool_not_held")
     rule = design.neighbor_rule
     if rule is not None and rule.grows:
         yield f"The number of neighbours, {rule.count:,}, followed from the sample's size."

@@ -58,17 +58,12 @@ def view(balance: Balance) -> View:
         ),
     ]
     paragraph = methods(balance)
+    if _has_few_levels(design.before):
+        caption = "Each group's probabilities of treatment."
+        blocks.append(Plot(partial(balance.plot, "overlap"), caption, "overlap"))
     if suits_overall_measures(design.before):
-        blocks += [
-            Plot(
-                partial(balance.plot, "overlap"),
-                "Each group's probabilities of treatment.",
-                "overlap",
-            ),
-            Section(
-                "Overall imbalance", partial(overall_imbalance, balance, stages), report_only=True
-            ),
-        ]
+        overall = partial(overall_imbalance, balance, stages)
+        blocks.append(Section("Overall imbalance", overall, report_only=True))
         paragraph += (
             " It was summed up by the Mahalanobis distance between the groups' means and by the "
             f"L1 distance {cite('iacus2011')}."
@@ -147,6 +142,10 @@ def stage_title(balance: Balance, stage: str) -> str:
 
 
 def suits_overall_measures(sample: Sample) -> bool:
+    return sample.pool is None and _has_few_levels(sample)
+
+
+def _has_few_levels(sample: Sample) -> bool:
     """Hundreds of levels, as exact matching allows, would make a distance or a score too costly."""
     return sum(len(variable.levels) for variable in sample.covariates.variables) <= _MOST_LEVELS
 

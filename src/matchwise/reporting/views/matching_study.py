@@ -153,6 +153,8 @@ def _alternatives(alternatives: Alternatives, effects: Sequence[Effect]) -> list
         "These usual designs use the same covariates, without any caliper, exact column or "
         "trimming. They are a fixed list, not chosen by their results."
     )
+    if alternatives.on_random_part:
+        text += " Their controls come from the random sample of the pool, not from all of it."
     if effects:
         first = effects[0]
         amount = partial(words.amount, first)

@@ -1,0 +1,81 @@
+"""Fetch the chosen rows, and make them a sample that can speak for the whole pool."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from matchwise.arrays import Floats
+from matchwise.data.attrition import Unheld
+from matchwise.data.pool import Draw, Moments
+from matchwise.data.sample import Sample
+from matchwise.design.pools.files import stacked
+from matchwise.design.pools.lots import CHANCE, KEY, chosen, keys_of, lots_of
+from matchwise.design.pools.parts import Part
+from matchwise.design.pools.passes import Passes, require_room
+from matchwise.design.pools.survey import Survey, tally_of
+from matchwise.stats.tilting import tilt
+
+
+def fetch(
+    passes: Passes, draws: Sequence[pl.DataFrame], extras: Sequence[pl.DataFrame]
+) -> tuple[Part, Floats]:
+    """The anchor, the ``draws`` and the ``extras`` with all their columns, and each row's chance.
+
+    Rows are found by their ids, so a unit that the files hold twice comes twice, and is refused.
+    """
+    reader = passes.reader
+    chances = pl.concat(draws).group_by(KEY).max()
+    wanted = pl.concat([chances, *extras, chosen(reader.keys(reader.anchor))])[KEY].unique()
+    columns = passes.table.columns
+    require_room(len(wanted), len(columns), "units", "Save the files with fewer columns.")
+    among = partial(_among, reader.id_columns, reader.seed, wanted)
+    table = stacked(list(passes.table.each(among, columns, "Fetching the controls")))
+    keys = pl.Series(reader.keys(table))
+    with reader.places.naming_rows(table):
+        part = reader.read(table)
+    return part, keys.replace_strict(chances[KEY], chances[CHANCE], default=1.0).to_numpy()
+
+
+def speaking_for(found: Survey, part: Part, sample: Sample, chances: Floats) -> Sample:
+    """The part's ``sample`` with the counts of the pool, and weights that give its moments."""
+    pool = found.passes.reader.pool
+    assert pool is not None
+    unheld = found.tally - tally_of(sample.attrition)
+    attrition = replace(
+        sample.attrition, unheld=tuple(Unheld(*kind, rows) for kind, rows in unheld.items())
+    )
+    stands_for = 1 / chances
+    rows = sample.rows[sample.control_rows]
+    stands_for[rows] = _calibrated(sample, stands_for[rows], found.controls)
+    is_random = (lots_of(part.reader.keys(part.table)) < found.chance) | (attrition.arm == 1)
+    pool = replace(sample.pool or pool, draw=Draw(stands_for, is_random))
+    return replace(sample, attrition=attrition, pool=pool)
+
+
+def _among(
+    id_columns: Sequence[str], seed: int, wanted: pl.Series, table: pl.DataFrame
+) -> pl.DataFrame:
+    keys = keys_of([table[name] for name in id_columns], seed)
+    return table.filter(pl.Series(keys).is_in(wanted.implode()))
+
+
+def _calibrated(sample: Sample, stands_for: Floats, of_pool: Moments) -> Floats:
+    """The nearest weights under which the controls have the pool's means and variances."""
+    controls = sample.control_rows
+    mass = stands_for if sample.weights is None else stands_for * sample.weights[controls]
+    terms = []
+    for number in np.flatnonzero(np.diag(of_pool.correlation)):
+        variable = sample.covariates.numeric[number]
+        standard = (variable.values[controls] - of_pool.mean[number]) / of_pool.sd[number]
+        terms.append(standard)
+        if not variable.is_binary:
+            excess = standard**2 - (1 - 1 / of_pool.size)
+            terms.append(excess / max(np.sqrt(np.average(excess**2, weights=mass)), 1))
+    factors = np.ones(len(controls))
+    if terms and (found := tilt(np.array(terms), mass)).is_balanced:
+        factors = np.exp(found.exponents - found.exponents.max())
+    calibrated: Floats = stands_for * factors * (of_pool.mass / (mass @ factors))
+    return calibrated

@@ -1,0 +1,139 @@
+"""Balance, estimates, reports and saved designs, when only some of the controls are held."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import matchwise as mw
+from matchwise.reporting.flow import design_flow
+from matchwise.reporting.views.design import unit_counts
+from tests.design.pools.tables import X, patients, saved
+
+EXACT = ["mean_treated", "mean_control", "smd", "variance_ratio", "p_value", "sd"]
+
+
+@pytest.fixture(scope="module")
+def table():
+    gap = pl.when(pl.col("id") % 50 > 0).then("age")
+    return patients().with_columns(age=gap, event=(pl.col("y") > 16).cast(pl.Int8))
+
+
+@pytest.fixture(scope="module")
+def folder(table, tmp_path_factory):
+    return saved(table, tmp_path_factory.mktemp("pool") / "files")
+
+
+def both(table, folder, **options):
+    options |= {"id": "id", "missing": "drop"}
+    return (
+        mw.match(folder, "treat", X, in_memory=False, **options),
+        mw.match(table, "treat", X, **options),
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"weights": "mass"}, {"method": mw.Nearest(distance="propensity")}]
+)
+def test_balance_and_counts_describe_the_whole_pool(table, folder, options):
+    design, expected = both(table, folder, **options)
+    found, wanted = mw.balance(design), mw.balance(expected)
+    assert found.table["covariate"].equals(wanted.table["covariate"])
+    np.testing.assert_allclose(found.table[EXACT], wanted.table[EXACT], rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(found.table["ks"], wanted.table["ks"], atol=0.04)
+    np.testing.assert_allclose(found.sizes[:, 2:], wanted.sizes[:, 2:])
+    ones = [each.table_one().table.select(pl.selectors.numeric()) for each in (found, wanted)]
+    np.testing.assert_allclose(*(one.cast(pl.Float64) for one in ones), rtol=1e-5, atol=1e-4)
+    assert unit_counts(design) == unit_counts(expected)
+    assert design_flow(design) == design_flow(expected)
+
+
+@pytest.mark.parametrize("correction", [False, "linear"])
+def test_estimates_that_use_only_the_matches_are_the_same(table, folder, correction):
+    effects = [mw.estimate(d, "y", bias_correction=correction) for d in both(table, folder)]
+    assert effects[0].estimate == pytest.approx(effects[1].estimate, rel=1e-9)
+    assert effects[0].std_error == pytest.approx(effects[1].std_error, rel=0.1)
+
+
+def test_a_score_has_the_coefficients_of_the_whole_pool(table, folder):
+    designs = both(table, folder, method=mw.Nearest(distance="propensity"))
+    found, wanted = (each.score_coefficients for each in designs)
+    np.testing.assert_allclose(found["coefficient"], wanted["coefficient"], rtol=1e-7)
+    assert found["std_error"].is_null().all()
+
+
+@pytest.mark.parametrize("method", [mw.Coarsened(), mw.Coarsened(bins="q4"), mw.Exact()])
+def test_cells_that_fit_are_held_whole(table, folder, method):
+    covariates = ["visits", "region", "plan"] if isinstance(method, mw.Exact) else [*X, "region"]
+    options = {"id": "id", "missing": "drop", "method": method}
+    design = mw.match(folder, "treat", covariates, in_memory=False, **options)
+    expected = mw.match(table, "treat", covariates, **options)
+    assert design.details == expected.details
+    if expected.matched().height < 1_000:
+        columns = ["id", "weight"]
+        np.testing.assert_allclose(design.matched()[columns], expected.matched()[columns])
+    assert design.dropped.filter("treated").equals(expected.dropped.filter("treated"))
+
+
+@pytest.mark.parametrize("method", [mw.Entropy(moments=2), mw.Coarsened(bins=2)])
+def test_a_draw_of_the_weighted_controls_is_centred_on_the_whole(table, folder, method):
+    design, expected = both(table, folder, method=method)
+    assert len(design.sample) < len(expected.sample) / 3
+    assert design.targets_kept == expected.targets_kept
+    (note,) = (each for each in design.findings if each.code == "pool_not_held")
+    assert note.data["weights_drawn"]
+    whole = mw.estimate(expected, "y", bias_correction=False)
+    draws = [
+        mw.estimate(both(table, folder, method=method, seed=seed)[0], "y", bias_correction=False)
+        for seed in range(8)
+    ]
+    gaps = np.array([draw.estimate - whole.estimate for draw in draws]) / whole.std_error
+    assert abs(gaps.mean()) < 0.4
+    assert abs(gaps).max() < 1.2
+    assert all(0.9 < draw.std_error / whole.std_error < 1.25 for draw in draws)
+
+
+def test_entropy_balances_the_draw_exactly(table, folder):
+    design, _ = both(table, folder, method=mw.Entropy())
+    after = mw.balance(design).table.filter(stage="after")
+    assert after["smd"].abs().max() < 1e-6
+
+
+def test_the_report_says_what_was_held(table, folder, tmp_path):
+    design, _ = both(table, folder)
+    page = mw.report(design, ["y", "event"], path=tmp_path / "r.html", benchmark="age").read_text()
+    assert "The pool stayed in its files" in page
+    assert "random sample of the pool" in page
+    assert "6,000" in page
+
+
+@pytest.mark.parametrize("method", [mw.Nearest(distance="propensity"), mw.Entropy()])
+def test_a_saved_design_needs_neither_files_nor_pool(table, folder, tmp_path, method):
+    design, _ = both(table, folder, method=method)
+    loaded = mw.load(design.save(tmp_path / "design.mw"))
+    assert mw.balance(loaded).table.equals(mw.balance(design).table)
+    assert design_flow(loaded) == design_flow(design)
+    later = table.select("id", "y")
+    assert mw.estimate(loaded, "y", data=later).interval == mw.estimate(design, "y").interval
+
+
+def test_a_design_in_the_third_format_opens():
+    design = mw.load(Path(__file__).parents[1] / "designs-3" / "pool.mw")
+    table = patients(treated=20, controls=2_000)
+    assert design.attrition.total(False) == 2_000
+    assert design.pairs[:, :2].equals(mw.match(table, "treat", X, id="id").pairs[:, :2])
+    before = mw.balance(design).table.row(0, named=True)
+    assert before["mean_control"] == pytest.approx(table.filter(treat=0)["age"].mean())
+
+
+def test_what_needs_every_control_is_refused(table, folder):
+    design, _ = both(table, folder, method=mw.Nearest(distance="propensity"))
+    for job in (
+        lambda: mw.balance(design).imbalance,
+        lambda: mw.balance(design, bootstrap=10),
+        lambda: mw.feasible_split(design, "y"),
+        lambda: mw.estimate(design, "y", inference=mw.ScoreBootstrap()),
+    ):
+        with pytest.raises(mw.MatchwiseError, match=r"needs every control.*in_memory=True"):
+            job()
