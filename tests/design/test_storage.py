@@ -102,7 +102,7 @@ def test_the_file_holds_no_other_column_and_no_pickle(path):
     mw.match(data, "treat", ["age"], method=method, id="id").save(path)
     with zipfile.ZipFile(path) as archive:
         record, *tables = archive.namelist()
-        assert json.loads(archive.read(record))["version"] == 2
+        assert json.loads(archive.read(record))["version"] == 3
         assert b"secret" not in archive.read(record)
         tables = {name: pl.read_parquet(archive.read(name)) for name in tables}
     assert tables.pop("data.parquet").columns == ["id", "treat", "age", "group", "score"]

@@ -137,7 +137,8 @@ def open_table(
         treated = sum(heights[number] for number, part in enumerate(parts) if _path(part) in paths)
         name = shown_name(Path(files.paths[0]))
         decisions.append(treated_by_file(files.group_column, name, treated, sum(heights)))
-    record = (*decisions, *decisions_of(header))
+    # Stacking empty tables makes every column text, which says nothing of the files.
+    record = (*decisions, *(each for each in decisions_of(header) if each.code == "column_absent"))
 
     def vocabulary(text: str, role: str) -> Vocabulary:
         names = [text]
