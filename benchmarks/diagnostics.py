@@ -1,6 +1,7 @@
 """Balance, the frontier and compare: against MatchIt's summary, and against one match."""
 
 import time
+from dataclasses import replace
 from functools import partial
 
 import matchwise as mw
@@ -23,6 +24,11 @@ def after_match(job, data):
     return Seconds(time.perf_counter() - start)
 
 
+def ami_and_l1(design):
+    balance = mw.balance(design)
+    return balance.ami, balance.l1
+
+
 def cases(size):
     treated, controls = SIZES[size]
     one_match = {"our match": partial(call, mw.match)}
@@ -39,12 +45,14 @@ def cases(size):
         )
 
     summary = {"MatchIt's summary": in_r("summary")} if is_usual else None
+    imbalance = partial(after_match, lambda design: mw.balance(design).imbalance)
+    overall = case("AMI and L1 before and after, beside chance", imbalance, one_match)
     return [
         case("Balance table", partial(after_match, mw.balance), summary, 20),
         case("Balance table", partial(after_match, mw.balance), shape="binary"),
         case("Balance and Table 1", partial(after_match, lambda d: mw.balance(d).table_one())),
-        case("Median L1", partial(after_match, lambda design: mw.balance(design).l1)),
-        case("AMI and L1, beside chance", partial(after_match, lambda d: mw.balance(d).imbalance)),
+        case("AMI and L1 after matching", partial(after_match, ami_and_l1), one_match),
+        replace(overall, target=None if is_usual else 1),
         case("Mahalanobis frontier", partial(call, mw.frontier), one_match, 1 / 2),
         case("L1 frontier", partial(call, mw.frontier, metric="l1")),
         case("compare", partial(call, mw.compare), one_match, 1 / 20),

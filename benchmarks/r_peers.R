@@ -32,6 +32,11 @@ seconds <- switch(given[1],
     matched <- matchit(model, units, caliper = 0.2)
     timed(summary(matched))
   },
+  study = timed({
+    matched <- matchit(model, units, distance = "mahalanobis", replace = TRUE)
+    print(summary(matched))
+    print(summary(lm(y ~ treat, match.data(matched), weights = weights)))
+  }),
   genetic = timed(GenMatch(units$treat, x,
     pop.size = 100, max.generations = 5, wait.generations = 5,
     hard.generation.limit = TRUE, print.level = 0
