@@ -10,7 +10,7 @@ import matchwise as mw
 from matchwise.cli import console
 from matchwise.cli.commands import COMMANDS
 from matchwise.reporting.formats import WRITERS
-from matchwise.runtime.progress import tracker
+from matchwise.runtime.progress import listening, tracker
 
 PROGRAM = [sys.executable, "-m", "matchwise"]
 
@@ -40,6 +40,19 @@ def test_help_has_examples_and_loads_nothing_heavy():
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
     assert (ran.returncode, ran.stderr) == (0, "")
     assert ran.stdout.count("For example:\n\n") == len(COMMANDS) + 1
+
+
+def test_slow_steps_report_while_progress_shows(cli, monkeypatch, tmp_path):
+    tasks = set()
+    monkeypatch.setattr(
+        console, "showing_progress", lambda: listening(lambda task, _: tasks.add(task))
+    )
+    path = mw.export(mw.datasets.lalonde("nsw"), tmp_path / "nsw.csv")
+    line = f"match {path} --treatment treat --covariates age,re75 --outcome re78"
+    cli(f"{line} --out {tmp_path / 'matched.csv'}")
+    assert {"Modelling the outcome", "Writing matched"} <= tasks
+    cli(f"{line} --no-replace --inference rosenbaum")
+    assert "Bounding the effect" in tasks
 
 
 def test_a_mistyped_command_gets_a_suggestion(cli):

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,9 +46,10 @@ def deliver(
     with progress():
         result = with_table_one(request, compute(request), labels)
         view = reworded(view_of(result), request.reword)
+        output = _to_print(request, result, view)
     failure = None
     try:
-        _print(request, result, view)
+        _print(request, output, view.findings)
     except OSError as error:
         # A full disk, or a reader such as head that stops early, must not cost the user the files.
         failure = error
@@ -65,17 +67,26 @@ def deliver(
         ) from failure
 
 
-def _print(request: Request, result: object, view: "View") -> None:
-    from matchwise.cli.console import PlainConsole
+def _to_print(request: Request, result: object, view: "View") -> "str | View":
+    """Some tables are computed only on request, and that must happen while progress shows."""
+    from matchwise.reporting.blocks import shown
     from matchwise.reporting.records import as_json
-    from matchwise.reporting.terminal import show
 
     if request.get("json"):
-        print(as_json(result, reword=request.reword))
+        return as_json(result, reword=request.reword)
+    return replace(view, blocks=list(shown(view.blocks, in_report=False)))
+
+
+def _print(request: Request, output: "str | View", findings: Sequence["Finding"]) -> None:
+    from matchwise.cli.console import PlainConsole
+    from matchwise.reporting.terminal import show
+
+    if isinstance(output, str):
+        print(output)
     else:
-        show(view, PlainConsole())
+        show(output, PlainConsole())
     sys.stdout.flush()
-    if not request.get("json") and _to_show(request, view.findings):
+    if not request.get("json") and _to_show(request, findings):
         mention("")
 
 

@@ -25,7 +25,7 @@ from matchwise.errors import MatchwiseError
 from matchwise.findings import Finding
 from matchwise.io.frames import listing
 from matchwise.runtime import memory
-from matchwise.runtime.progress import tracker
+from matchwise.runtime.progress import listening, tracker
 from matchwise.stats.estimate import Estimate
 
 MOST_SUBGROUPS = 50
@@ -71,7 +71,8 @@ class Subgroups:
         for code, part in self.parts.items():
             estimation = Estimation(analysis, endpoint, part)
             try:
-                results.append(estimation.run())
+                with listening(None):
+                    results.append(estimation.run())
                 effect = results[-1].effect
             except NotEstimable as error:
                 effect = estimation.not_estimable(error)

@@ -22,6 +22,7 @@ from matchwise.reporting.formats import DOCUMENTS, STATA, SUFFIXES, WORKBOOK, WR
 from matchwise.reporting.tables import frames
 from matchwise.reporting.views import has_view, view_of
 from matchwise.runtime.forks import refuse_broken_fork
+from matchwise.runtime.progress import tracker
 
 AnyTable = pl.DataFrame | PageTable
 
@@ -56,6 +57,8 @@ def write_table(
     require_flag("readable", readable)
     if name in view.table_rows:
         check_length(name, view.table_rows[name], suffix)
+    # Most formats are written in one call, which can only be announced.
+    tracker(f"Writing {name}")(0)
     chosen = _made(view, name)
     with whole_file(path) as file:
         if suffix in DOCUMENTS:

@@ -26,7 +26,7 @@ from matchwise.effects.variance.clustered import Clustered
 from matchwise.effects.variance.sandwich import Sandwich
 from matchwise.errors import MatchwiseError
 from matchwise.runtime import memory
-from matchwise.runtime.progress import tracker
+from matchwise.runtime.progress import listening, tracker
 from matchwise.runtime.threads import in_parallel, one_blas_thread, thread_count
 
 OTHER_METHODS: Mapping[str, Method] = {
@@ -116,8 +116,10 @@ def run_alternatives(own: AnyDesign, main: MainEffect | None) -> Alternatives:
     if _is_worth_threads(first_design(own).before):
         # A match uses every processor by itself, but an estimate mostly one. The last designs
         # keep the most units and take longest, so they start first.
-        with one_blas_thread():
-            found = in_parallel(row_of, trials[::-1], tracker("Trying other designs"))
+        advance = tracker("Trying other designs")
+        advance(0)
+        with one_blas_thread(), listening(None):
+            found = in_parallel(row_of, trials[::-1], advance)
         rows += filter(None, reversed(found))
     else:
         rows += filter(None, map(row_of, trials))

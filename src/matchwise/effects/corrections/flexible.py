@@ -3,6 +3,7 @@
 Given the chosen terms it is a least-squares fit, so leverages and implied weights follow exactly.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from matchwise.effects.corrections.differences import differences_model, points_
 from matchwise.effects.corrections.extrapolation import Predictions, beyond_data, blend
 from matchwise.effects.corrections.locality import evenly_thinned, local_rows
 from matchwise.effects.corrections.task import ArmModel, CorrectionTask, strata_among
+from matchwise.runtime.progress import tracker
 from matchwise.runtime.threads import one_blas_thread
 from matchwise.stats.projection import Projection
 from matchwise.stats.selection.selection import Selection, select_terms
@@ -29,11 +31,14 @@ _LEAST_SAY = 1e-3
 
 @one_blas_thread()
 def flexible_model(task: CorrectionTask) -> ArmModel:
+    advance = tracker("Modelling the outcome")
+    advance(0)
     flexible = _Flexible(task)
+    advance(0.2)
     points = points_for_differences(flexible.start, flexible.local_columns)
     if points is not None:
         return differences_model(task, flexible.rows, flexible.start, points)
-    return flexible.model()
+    return flexible.model(advance)
 
 
 class ChosenTerms(NamedTuple):
@@ -79,11 +84,13 @@ class _Flexible:
         self.local_columns = [column[self.units] for column in self.columns]
         self.points = whitened(self.local_columns).points(by_column=True)
 
-    def model(self) -> ArmModel:
+    def model(self, advance: Callable[[float], None]) -> ArmModel:
         task = self.task
         size = self.size
         smooth = self.smooth.projection
+        advance(0.5)
         detailed, outside = self.detailed()
+        advance(0.9)
         smooth_values = smooth.predict(self.values)
         fitted, held, beyond_range = np.split(
             detailed.predict(self.values), [size, len(self.units)]

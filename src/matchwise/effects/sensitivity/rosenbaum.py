@@ -17,6 +17,7 @@ from matchwise.effects.inference import Inferred, SensitivityAnalysis
 from matchwise.effects.sensitivity.pairs import McNemar, hodges_lehmann
 from matchwise.effects.variance.clustered import Clustered
 from matchwise.options import require_choice, require_number
+from matchwise.runtime.progress import tracker
 from matchwise.stats.estimate import Estimate, critical_value, two_sided
 
 _MOST_GAMMA = 1e6
@@ -138,7 +139,10 @@ class _PermutationTest:
         """The evidence, under the least favourable bias, for an effect on that ``side`` of this."""
         scores = side * self._scores(effect)
         observed = scores[self.is_lone].sum()
-        scores = scores[np.lexsort((-scores, self.sets))]
+        if self.is_paired:
+            scores = -np.sort(-scores.reshape(-1, 2)).ravel()
+        else:
+            scores = scores[np.lexsort((-scores, self.sets))]
         # The worst case gives odds of gamma to a set's few highest scores: try every count.
         favoured = np.arange(len(scores)) - self.starts[self.sets] + 1
         odds = self.size + (gamma - 1) * favoured
@@ -195,7 +199,12 @@ class _PermutationTest:
 
 
 def _curve(test: _PermutationTest | McNemar, gammas: Floats, unit: float) -> pl.DataFrame:
-    lower, upper = unit * np.array([test.interval(gamma) for gamma in gammas]).T
+    advance = tracker("Bounding the effect")
+    intervals = []
+    for gamma in gammas:
+        intervals.append(test.interval(gamma))
+        advance(len(intervals) / len(gammas))
+    lower, upper = unit * np.array(intervals).T
     return pl.DataFrame(
         {
             "gamma": gammas,

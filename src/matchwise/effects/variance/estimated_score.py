@@ -66,7 +66,7 @@ def score_adjustment(contrast: Contrast, size: int, distance: str) -> float:
     neighbors = design.neighbor_rule.count
     imputed = {}
     for arm, pool in pools.items():
-        others = np.setdiff1d(everyone, pool)
+        others = np.setdiff1d(everyone, pool, assume_unique=True)
         imputed[arm] = y.copy()
         imputed[arm][others] = Neighborhoods(by_covariates, others, pool, neighbors).mean(y)
     derivative = (density * (imputed[own] - imputed[not own] - effect)) @ regressors
@@ -81,7 +81,7 @@ def _targets_in_sample(design: Design) -> int:
 def _means_of_others(space: Space, values: Floats, pool: Ints, size: int) -> Floats:
     """For every unit, the mean over the ``size`` nearest of ``pool``, itself left out."""
     means = np.empty(len(values))
-    outside = np.setdiff1d(np.arange(len(values)), pool)
+    outside = np.setdiff1d(np.arange(len(values)), pool, assume_unique=True)
     means[outside] = Neighborhoods(space, outside, pool, size).mean(values)
     near = Neighborhoods(space, pool, pool, size + 1)
     means[pool] = (near.mean(values) * near.counts - values[pool]) / np.maximum(near.counts - 1, 1)
