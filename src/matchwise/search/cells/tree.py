@@ -116,10 +116,13 @@ def allowed_in(tree: CellTree, node: int, asker: int) -> int:
     for column in range(len(tree.family_places)):
         family = tree.askers.families[asker, column]
         first = _first_relative(tree, column, family, tree.start[node])
-        relatives = _first_relative(tree, column, family, tree.stop[node]) - first
-        if relatives == tree.stop[node] - tree.start[node]:
-            return NONE
-        if relatives:
+        relatives_left = tree.family_starts[column, family + 1] - first
+        if relatives_left and tree.family_places[column, first] < tree.stop[node]:
+            # Places ascend, so relatives fill the node if that many of them end within it.
+            size = tree.stop[node] - tree.start[node]
+            last = first + size - 1
+            if size <= relatives_left and tree.family_places[column, last] < tree.stop[node]:
+                return NONE
             answer = SOME
     return answer
 
