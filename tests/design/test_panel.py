@@ -166,11 +166,6 @@ def test_a_stack_adds_a_units_influence_over_all_its_roles_before_squaring():
     assert total.value == sum(map(len, roles.values()))
     assert total.variance == sum(sum(influences) ** 2 for influences in roles.values())
 
-    def average(parts, unit_count):
-        return stack.rule(parts, unit_count) / len(stack.layers)
-
-    assert replace(stack, rule=average).estimate(estimator).value == total.value / 3
-
 
 def test_balance_by_lag_equals_means_over_the_treated():
     panel, history = make_firms(2)

@@ -1,6 +1,6 @@
 """Several designs over the same units, such as one for each cohort."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -55,36 +55,12 @@ class Layer:
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
 
-class LayerEstimate(NamedTuple):
-    """An estimate from one layer, with an influence value for each of its ``clusters``."""
-
-    layer: Layer
-    estimate: Estimate
-
-
-# Takes the layers' estimates and the number of units, and gives an influence value for every unit.
-CombiningRule = Callable[[Iterable[LayerEstimate], int], Estimate]
-
-
-def add_up(parts: Iterable[LayerEstimate], unit_count: int) -> Estimate:
-    """The sum. Influences add unit by unit, so a unit that layers share is still one cluster."""
-    value = 0.0
-    influence = np.zeros(unit_count)
-    degrees_of_freedom = np.inf
-    for layer, estimate in parts:
-        value += estimate.value
-        influence[layer.clusters.units] += estimate.influence
-        degrees_of_freedom = min(degrees_of_freedom, estimate.degrees_of_freedom)
-    return Estimate(value, influence, degrees_of_freedom)
-
-
 @dataclass(frozen=True, eq=False)
 class Stack(Generic[AnyLayer]):
-    """Designs that draw on the same ``unit_count`` units, with the rule for their estimates."""
+    """Designs that draw on the same ``unit_count`` units."""
 
     layers: Sequence[AnyLayer]
     unit_count: int
-    rule: CombiningRule = add_up
 
     @cached_property
     def pooled(self) -> AnyLayer:
@@ -92,9 +68,19 @@ class Stack(Generic[AnyLayer]):
         return self.layers[0].joined(self.layers)
 
     def estimate(self, estimator: Callable[[AnyLayer], Estimate]) -> Estimate:
-        """Apply ``estimator`` to each layer in turn, and combine what it gives."""
-        parts = (LayerEstimate(layer, estimator(layer)) for layer in self.layers)
-        return self.rule(parts, self.unit_count)
+        """The sum of the layers' estimates, each with an influence for each of its ``clusters``.
+
+        Influences add unit by unit, so a unit that layers share is still one cluster.
+        """
+        value = 0.0
+        influence = np.zeros(self.unit_count)
+        degrees_of_freedom = np.inf
+        for layer in self.layers:
+            estimate = estimator(layer)
+            value += estimate.value
+            influence[layer.clusters.units] += estimate.influence
+            degrees_of_freedom = min(degrees_of_freedom, estimate.degrees_of_freedom)
+        return Estimate(value, influence, degrees_of_freedom)
 
 
 def _joined(parts: Sequence[Any]) -> Any:

@@ -27,7 +27,7 @@ class Characteristic(NamedTuple):
     lag: int | None = None
 
 
-class Groups(ABC):
+class DescribedGroups(ABC):
     """Each stage's weights over the same units, and those units' values.
 
     ``declared`` holds variables as the design read them, where ``C(x)`` made ``x`` a category.
@@ -47,7 +47,7 @@ class Groups(ABC):
         """There are several for a column of vectors, and for a panel's lags."""
 
 
-class SampleGroups(Groups):
+class SampleGroups(DescribedGroups):
     def __init__(
         self, design: Design, terms: Sequence[Term], stages: Mapping[str, Weighting]
     ) -> None:
@@ -69,7 +69,7 @@ class SampleGroups(Groups):
         return [Characteristic(_at(whole, self.rows)) for whole in self.reader.variables(name)]
 
 
-class PanelGroups(Groups):
+class PanelGroups(DescribedGroups):
     """A unit counts once for each base period in which it is treated or could be a control.
 
     Before matching, each cohort's candidates together weigh as much as its treated units.

@@ -13,7 +13,7 @@ from matchwise.data.covariates import name_list
 from matchwise.design.design import Design
 from matchwise.design.panel.design import PanelDesign
 from matchwise.diagnostics.balance.differences import usual_denominator
-from matchwise.diagnostics.characteristics.groups import Groups, PanelGroups
+from matchwise.diagnostics.characteristics.groups import DescribedGroups, PanelGroups
 from matchwise.diagnostics.characteristics.summaries import ARMS, Weighted, summary_rows
 from matchwise.display import Displayable
 from matchwise.errors import MatchwiseError
@@ -73,7 +73,7 @@ class WithTableOne(ABC):
     """What the balance of every kind of design has in common."""
 
     @abstractmethod
-    def _described(self) -> tuple[Design | PanelDesign, Sequence[Groups]]:
+    def _described(self) -> tuple[Design | PanelDesign, Sequence[DescribedGroups]]:
         """The design and its groups. With imputations, the first design and the groups of each."""
 
     def table_one(
@@ -187,7 +187,9 @@ def _require_describable(name: str, level_count: int, as_median: bool) -> None:
         )
 
 
-def _refuse_misspelt(labels: Mapping[str, str], names: Sequence[str], groups: Groups) -> None:
+def _refuse_misspelt(
+    labels: Mapping[str, str], names: Sequence[str], groups: DescribedGroups
+) -> None:
     """One set of labels may serve several tables, so only a near miss is an error."""
     unlabelled = [name for name in names if name not in labels]
     for key in map(str, labels):
@@ -199,7 +201,7 @@ def _refuse_misspelt(labels: Mapping[str, str], names: Sequence[str], groups: Gr
             )
 
 
-def _sizes(imputations: Sequence[Groups]) -> pl.DataFrame:
+def _sizes(imputations: Sequence[DescribedGroups]) -> pl.DataFrame:
     first = imputations[0]
     rows = []
     for stage in first.stages:

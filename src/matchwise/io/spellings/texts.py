@@ -7,6 +7,7 @@ MISSING_MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n", ".", "-", "--", "–", "—"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
+_SAMPLED_ROWS = 200
 
 
 def translate(column: pl.Series, texts: pl.Series, values: pl.Series) -> pl.Series:
@@ -21,11 +22,11 @@ def distinct(column: pl.Series) -> pl.Series:
     return texts.filter(~is_missing_marker(texts))
 
 
-def sample_texts(column: pl.Series, size: int = 200) -> pl.Series:
+def sample_texts(column: pl.Series) -> pl.Series:
     """The distinct texts among a few rows from all over the column."""
     if column.has_nulls():
         column = column.drop_nulls()
-    return distinct(column.gather_every(max(len(column) // size, 1)))
+    return distinct(column.gather_every(max(len(column) // _SAMPLED_ROWS, 1)))
 
 
 def is_missing_marker(texts: pl.Series) -> pl.Series:

@@ -13,7 +13,7 @@ import numpy as np
 from matchwise.arrays import Floats, Ints
 from matchwise.stats.projection import Projection
 from matchwise.stats.selection.scan import LINE, STEP, Scanner
-from matchwise.stats.selection.stepwise import Steps, stepwise
+from matchwise.stats.selection.stepwise import StepwiseFit, stepwise
 from matchwise.stats.selection.terms import (
     Bins,
     Factor,
@@ -234,7 +234,9 @@ def _variants(parent: Term, covariate: int, kind: int, knot: int) -> list[Term]:
     return [*terms, parent] if parent else terms
 
 
-def _ranked(terms: list[Term], steps: Steps, thresholds: Floats) -> tuple[list[Term], list[Term]]:
+def _ranked(
+    terms: list[Term], steps: StepwiseFit, thresholds: Floats
+) -> tuple[list[Term], list[Term]]:
     """The chosen terms, strongest first, and those that came closest to joining them."""
     order = np.argsort((thresholds - steps.squared_t).round(4), kind="stable")
     chosen = [terms[position] for position in order if steps.chosen[position]]

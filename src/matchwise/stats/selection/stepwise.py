@@ -12,7 +12,7 @@ _LEAST_NEW_SHARE = 1e-4
 _MOST_MOVES = 400
 
 
-class Steps(NamedTuple):
+class StepwiseFit(NamedTuple):
     """``squared_t`` is each column's statistic: in the model if chosen, or else on joining it."""
 
     chosen: Bools
@@ -28,7 +28,7 @@ def stepwise(
     start: int,
     degrees_of_freedom: float,
     most: int,
-) -> Steps:
+) -> StepwiseFit:
     """Add and drop columns until just those with a squared t above their threshold remain.
 
     Parameters
@@ -47,7 +47,7 @@ def stepwise(
     with_outcome = products[:-1, -1]
     pivots = np.abs(products.diagonal()[:-1])
     pivots[~chosen & (pivots <= _LEAST_NEW_SHARE * squares[:-1])] = np.inf
-    return Steps(chosen, with_outcome * chosen, with_outcome**2 / pivots / variance, variance)
+    return StepwiseFit(chosen, with_outcome * chosen, with_outcome**2 / pivots / variance, variance)
 
 
 @subroutine
