@@ -1,8 +1,9 @@
 """The other designs that a referee would ask about, run on a study's own sample."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
@@ -28,6 +29,8 @@ from matchwise.errors import MatchwiseError
 from matchwise.runtime import memory
 from matchwise.runtime.progress import listening, tracker
 from matchwise.runtime.threads import in_parallel, one_blas_thread, thread_count
+
+Result = TypeVar("Result")
 
 OTHER_METHODS: Mapping[str, Method] = {
     "Mahalanobis, 1 neighbour": Nearest(),
@@ -114,13 +117,8 @@ def run_alternatives(own: AnyDesign, main: MainEffect | None) -> Alternatives:
 
     rows = [_describe("This study", own, effect)]
     if _is_worth_threads(first_design(own).before):
-        # A match uses every processor by itself, but an estimate mostly one. The last designs
-        # keep the most units and take longest, so they start first.
-        advance = tracker("Trying other designs")
-        advance(0)
-        with one_blas_thread(), listening(None):
-            found = in_parallel(row_of, trials[::-1], advance)
-        rows += filter(None, reversed(found))
+        # A match uses every processor by itself, but an estimate mostly one.
+        rows += filter(None, _side_by_side(row_of, trials))
     else:
         rows += filter(None, map(row_of, trials))
     in_order = {name: failures[name] for name in (_UNCORRECTED, *methods) if name in failures}
@@ -133,6 +131,28 @@ def _other_methods(own: Design, effect: Effect | None) -> dict[str, Method]:
         methods = SET_METHODS
     repeated = own.method if own.untrimmed is None else None
     return {name: method for name, method in methods.items() if method != repeated}
+
+
+def _side_by_side(work: Callable[[_Trial], Result], trials: list[_Trial]) -> list[Result]:
+    """Work on all threads. After Ctrl-C, each stops when it next reports progress."""
+    is_over = threading.Event()
+
+    def stop_if_over(task: str, share_done: float) -> None:
+        if is_over.is_set():
+            raise KeyboardInterrupt
+
+    def stoppable(trial: _Trial) -> Result:
+        with listening(stop_if_over):
+            return work(trial)
+
+    advance = tracker("Trying other designs")
+    advance(0)
+    try:
+        with one_blas_thread():
+            # The last designs keep the most units and take longest, so they start first.
+            return in_parallel(stoppable, trials[::-1], advance)[::-1]
+    finally:
+        is_over.set()
 
 
 def _is_worth_threads(sample: Sample) -> bool:
