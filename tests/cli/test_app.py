@@ -1,4 +1,5 @@
 import os
+import queue
 import shutil
 import signal
 import subprocess
@@ -147,6 +148,16 @@ def test_long_work_reports_progress_on_standard_error(capsys, monkeypatch):
     with console.showing_progress():
         tracker("Matching [kwh]")(0.25)
     assert capsys.readouterr() == ("", "Matching [kwh]: 25%\n")
+
+
+def test_progress_is_repeated_while_one_step_goes_on(monkeypatch):
+    lines = queue.Queue()
+    monkeypatch.setattr(console, "mention", lines.put)
+    monkeypatch.setattr(console, "_LOG_SECONDS", -1)
+    monkeypatch.setattr(console, "_QUIET_SECONDS", 0.01)
+    with console.showing_progress():
+        tracker("Solving")(0.5)
+        assert [lines.get(timeout=30) for _ in range(3)] == ["Solving: 50%"] * 3
 
 
 def test_compiling_is_announced(capsys):

@@ -121,11 +121,15 @@ def test_units_and_origins_do_not_choose_among_tied_optima(method, distance):
     assert pairs_of(first) == pairs_of(second)
 
 
-def test_progress_only_advances():
+@pytest.mark.parametrize(
+    "method", [mw.Optimal(), mw.Full(), mw.Optimal(neighbors=2, neighbor_range=(1, 3))]
+)
+def test_progress_only_advances(method):
     shares = []
     with progress.listening(lambda task, share: shares.append(share)):
-        run(people(900, 900), mw.Optimal(), ["age", "noise", "y"])
+        run(people(400, 900), method, ["age", "noise", "y"])
     assert np.diff(shares).min() > -1e-9
+    assert len(set(shares)) > 2
     assert shares[-1] == 1
 
 

@@ -1,5 +1,6 @@
 """Progress and notices on standard error."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +40,9 @@ def showing_progress() -> Iterator[None]:
     row = bar.add_task("", total=1)
     since = time.monotonic()
     is_announced = False
+    latest = ("", 1.0)
+    showing = threading.Lock()
+    has_ended = threading.Event()
 
     def announce_compiling() -> None:
         nonlocal is_announced
@@ -47,6 +51,20 @@ def showing_progress() -> Iterator[None]:
         is_announced = True
 
     def listen(task: str, share_done: float) -> None:
+        nonlocal latest
+        with showing:
+            latest = (task, share_done)
+            show(task, share_done)
+
+    def repeat() -> None:
+        """One step of a solver or a model can take minutes, and reports nothing meanwhile."""
+        while not has_ended.wait(_QUIET_SECONDS):
+            with showing:
+                task, share_done = latest
+                if share_done < 1:
+                    show(task, share_done)
+
+    def show(task: str, share_done: float) -> None:
         nonlocal since
         waited = time.monotonic() - since
         if console.is_terminal and waited > _QUIET_SECONDS:
@@ -57,8 +75,12 @@ def showing_progress() -> Iterator[None]:
             mention(f"{task}: {share_done:.0%}")
             since = time.monotonic()
 
+    repeater = threading.Thread(target=repeat, daemon=True)
+    repeater.start()
     try:
         with listening(listen), on_compile(announce_compiling):
             yield
     finally:
+        has_ended.set()
+        repeater.join()
         bar.live.stop()

@@ -12,6 +12,7 @@ from matchwise.data.ordering import canonical_order
 from matchwise.data.sample import Sample
 from matchwise.distances.embedding import standardized
 from matchwise.errors import MatchwiseError
+from matchwise.runtime.threads import in_parallel, spans
 from matchwise.stats.cross_fitting import (
     FOLDS,
     cluster_folds,
@@ -22,6 +23,7 @@ from matchwise.stats.cross_fitting import (
 )
 
 _ROWS_PER_TREE = 8_000
+_ROWS_PREDICTED_AT_ONCE = 4_000
 # On fewer values than this, threads spend longer waiting for each other than working.
 _WORTH_THREADS = 200_000
 
@@ -52,6 +54,8 @@ def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) 
         try:
             with threadpool_limits(1 if points.size < _WORTH_THREADS else None, "openmp"):
                 classifier.fit(points[training], treated[training].astype(int), **extra)
+                if model == "forest":
+                    return _forest_probabilities(classifier, points[held_out])
                 return np.asarray(classifier.predict_proba(points[held_out])[:, 1])
         except (TypeError, ValueError) as error:
             raise MatchwiseError(
@@ -66,6 +70,13 @@ def cross_fitted(model: Any, sample: Sample, covariates: Covariates, seed: int) 
     # A forest may say exactly 0 or 1, which no finite sample can show and log-odds cannot hold.
     bound = 0.5 / len(order)
     return scores.clip(bound, 1 - bound)
+
+
+def _forest_probabilities(forest: Any, points: Floats) -> Floats:
+    """Share rows among threads. The forest would share trees, and add them up in any order."""
+    forest.set_params(n_jobs=1)
+    parts = spans(len(points), _ROWS_PREDICTED_AT_ONCE, per_thread=100)
+    return np.concatenate(in_parallel(lambda part: forest.predict_proba(points[part])[:, 1], parts))
 
 
 def _folds(treated: Bools, clusters: Ints | None, seed: int) -> Ints:

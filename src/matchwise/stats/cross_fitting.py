@@ -36,6 +36,7 @@ def out_of_fold(folds: Ints, predict: Callable[[Bools], Floats], task: str) -> F
     """Gather ``predict(held_out)`` for each fold; it must fit to the other units alone."""
     predictions = np.empty(len(folds))
     advance = tracker(task)
+    advance(0)
     for fold in range(FOLDS):
         held_out = folds == fold
         if held_out.any():

@@ -66,7 +66,10 @@ class Full(Pairing):
             # Every unit will be matched, so refuse before the work.
             space.refuse_unresolved(np.ones(len(sample), bool))
         treated, controls = space.ordered_arms(True, seed)
-        pairs = full(assignment_problem(space, treated, controls), tracker("Matching"))
+        advance = tracker("Matching")
+        advance(0)
+        pairs = full(assignment_problem(space, treated, controls), advance)
+        advance(1)
         left_out = 0
         if self.max_set_size is not None and _largest_set(pairs) > self.max_set_size:
             job = "Full matching with a max_set_size that binds"

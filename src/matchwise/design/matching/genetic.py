@@ -117,6 +117,7 @@ class Genetic(Nearest):
         """Breed each generation from the best quarter so far, which always survives."""
         rng = np.random.default_rng(seed)
         advance = tracker("Searching for weights")
+        advance(0)
         parents = [(fitness(np.zeros(width)), np.zeros(width))]
         stalled = 0
         for generation in range(self.generations if width > 1 else 0):

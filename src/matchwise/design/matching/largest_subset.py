@@ -67,6 +67,7 @@ def largest_balanced(
     solver = _Solver(time_limit)
     programme = _Programme(profiles, tolerances, ratio, solver)
     advance = tracker("Choosing the largest balanced sample")
+    advance(0)
 
     bound = programme.most_targets_by_count()
     relaxation = programme.relax(profiles.distances, targets=bound)

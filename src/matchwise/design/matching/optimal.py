@@ -90,13 +90,16 @@ class Optimal(Pairing):
         fewest, most = self.neighbor_range or (self.neighbors, self.neighbors)
         k = min(most, len(pool))
         problem = assignment_problem(space, targets, pool, k)
+        advance = tracker("Matching")
+        advance(0)
         if fewest == most:
-            pairs = optimal(problem, k, tracker("Matching"))
+            pairs = optimal(problem, k, advance)
         else:
             if 2 * self.neighbors * len(targets) > len(pool):
                 job = "A neighbor_range that uses over half of the possible matches"
                 require_small_strata(space, job, _MOST_WITH_RANGE, _MOST_WITH_RANGE_ON_LINE)
-            pairs = variable_optimal(problem, self.neighbors, fewest, most)
+            pairs = variable_optimal(problem, self.neighbors, fewest, most, advance)
+        advance(1)
         links = link_pairs(sample, targets[pairs.query], pool[pairs.donor], pairs.distance)
         return paired(
             space,

@@ -38,7 +38,7 @@ USUAL: dict[str, Method] = {
     "entropy": Entropy(),
     "cardinality": _CARDINALITY,
 }
-USUAL_NAMES = tuple(USUAL)
+USUAL_NAMES: tuple[str, ...] = tuple(USUAL)
 # Within these sizes the integer programme takes seconds.
 _CARDINALITY_TARGETS = 500
 _CARDINALITY_UNITS = 20_000

@@ -247,16 +247,17 @@ def _attempt(
     sample: Sample, methods: Mapping[str, Method], target: Estimand, seed: int
 ) -> tuple[dict[str, Design], dict[str, str]]:
     """The designs that could be made, and why the others could not."""
-    designs = {}
-    failures = {}
+    designs: dict[str, Design] = {}
+    failures: dict[str, str] = {}
     advance = tracker("Trying designs")
     for name, method in methods.items():
+        advance((len(designs) + len(failures)) / len(methods))
         try:
             with listening(None):
                 designs[name] = match_sample(sample, method, target, seed)
         except MatchwiseError as error:
             failures[name] = str(error)
-        advance((len(designs) + len(failures)) / len(methods))
+    advance(1)
     return designs, failures
 
 

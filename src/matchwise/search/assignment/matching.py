@@ -25,7 +25,7 @@ from matchwise.search.assignment.network import (
 from matchwise.search.assignment.outliers import solve_past_outliers
 from matchwise.search.assignment.problem import Matrix, Points, Solution
 from matchwise.search.assignment.refinement import cells_worth_refining, solve_by_refinement
-from matchwise.search.assignment.solver import Progress
+from matchwise.search.assignment.solver import Progress, open_ended_stages
 from matchwise.search.assignment.variable_ratio import with_mean_ratio
 from matchwise.search.duplicates import group_units, one_of_each
 
@@ -62,12 +62,15 @@ def full(problem: Points | Matrix, progress: Progress = lambda _: None) -> Solut
     return solve_past_outliers(problem, solve)
 
 
-def variable_optimal(problem: Points | Matrix, mean: int, fewest: int, most: int) -> Solution:
+def variable_optimal(
+    problem: Points | Matrix, mean: int, fewest: int, most: int, progress: Progress = lambda _: None
+) -> Solution:
     """Give each query from ``fewest`` to ``most`` units of the pool, and ``mean`` on average.
 
     The first ``fewest`` are as many as in `optimal`. Among such matchings, this one has the least
-    total distance. The number of solutions that it takes is not known, so it shows no progress.
+    total distance.
     """
+    stages = open_ended_stages(progress)
 
     def solve(part: Points | Matrix) -> Solution:
         least = min(fewest, part.shape[1])
@@ -76,9 +79,9 @@ def variable_optimal(problem: Points | Matrix, mean: int, fewest: int, most: int
             nodes = partial(
                 match_nodes_at_worth, fewest=least, most=min(most, part.shape[1]), worth=worth
             )
-            return _by_nodes(part, least + 1, nodes, lambda _: None)
+            return _by_nodes(part, least + 1, nodes, next(stages))
 
-        return with_mean_ratio(part, optimal(part, fewest), mean, at_worth)
+        return with_mean_ratio(part, optimal(part, fewest, next(stages)), mean, at_worth)
 
     return solve_past_outliers(problem, solve, most_pairs=mean * problem.shape[0])
 
@@ -122,8 +125,9 @@ def _match_points(
     if cells is None:
         return group_of, solve_nodes(network_of_points(distinct, counts, rounds), progress=progress)
 
-    # The number of refinements is not known in advance, so there is no progress to show.
-    quietly = partial(solve_nodes, progress=lambda _: None)
-    node_of, matches = solve_by_refinement(distinct, counts, cells, rounds, quietly)
+    stages = open_ended_stages(progress)
+    node_of, matches = solve_by_refinement(
+        distinct, counts, cells, rounds, lambda network: solve_nodes(network, progress=next(stages))
+    )
     progress(1.0)
     return node_of[group_of], matches

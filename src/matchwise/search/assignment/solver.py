@@ -1,6 +1,6 @@
 """Run shortest paths, and call in the auction when they prove slow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -22,6 +22,15 @@ Progress = Callable[[float], None]
 def stage(progress: Progress, start: float, stop: float) -> Progress:
     """Report one stage's progress as the part of the whole from ``start`` to ``stop``."""
     return lambda share: progress(start + share * (stop - start))
+
+
+def open_ended_stages(progress: Progress) -> Iterator[Progress]:
+    """Stages whose number is not known in advance. Each takes a fifth of what is left."""
+    start = 0.0
+    while True:
+        stop = start + (1 - start) / 5
+        yield stage(progress, start, stop)
+        start = stop
 
 
 def solve(sides: tuple[Side, Side], duals: Duals, progress: Progress) -> NodeMatches:
