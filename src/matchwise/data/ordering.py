@@ -36,7 +36,7 @@ def canonical_order(sample: Sample, seed: int, more: Sequence[Floats | Ints] = (
             # Rounding made a false tie, which the next key must not break.
             break
         runs = np.append(0, np.cumsum(~ties_next))
-    lottery = _scramble(sample.labels.ranks()[sample.rows[units]], seed)
+    lottery = scrambled(sample.labels.ranks()[sample.rows[units]], seed)
     order[places] = units[_sorted_by([*(key[units] for key in keys), lottery])]
     return order
 
@@ -88,7 +88,7 @@ def _sorted_by(keys: Sequence[Floats | Ints]) -> Ints:
     return table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().astype(np.int64)
 
 
-def _scramble(ranks: Ints, seed: int) -> Ints:
+def scrambled(ranks: Ints, seed: int) -> Ints:
     """A seeded one-to-one mixing of whole numbers, which needs no table of all of them."""
     mixed = ranks.astype(np.uint64)
     for factor in np.random.default_rng(seed).integers(2**63, size=3, dtype=np.uint64):

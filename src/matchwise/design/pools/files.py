@@ -24,8 +24,8 @@ Result = TypeVar("Result")
 
 # Each row's position among the rows of all the files.
 ROW = "matchwise: row"
-# A search is quicker over long stretches, and this many values take it about 0.8 GB.
-STRETCH_CELLS = 24_000_000
+# Most work is quickest on short stretches, whose memory is used again and again.
+STRETCH_CELLS = 4_000_000
 STRETCHES_AT_ONCE = 2
 
 
@@ -152,16 +152,20 @@ class StoredTable:
 
 def stacked(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """The rows of some parts of the files, in the types that they would have if read together."""
+    if all(table.schema == tables[0].schema for table in tables):
+        return pl.concat(tables)
     return stack([("a part of the files", table) for table in tables])
 
 
 def selected(columns: Sequence[str], rows: pl.LazyFrame) -> pl.DataFrame:
-    """`ROW`, counted from 0, and those of the ``columns`` that are there, spelled as asked."""
+    """`ROW`, counted from 0, and the ``columns`` as they are spelled here; null if absent."""
     own = rows.collect_schema().names()
-    spelled = {name: found for name in columns for found in present([name], own)}
-    # By position, since polars would take a name such as ``^a$`` for a pattern.
-    named = [pl.nth(own.index(found)).alias(name) for name, found in spelled.items()]
-    return rows.select(pl.int_range(pl.len(), dtype=pl.Int64).alias(ROW), *named).collect()
+    wanted = [pl.int_range(pl.len(), dtype=pl.Int64).alias(ROW)]
+    for name in dict.fromkeys(columns):
+        # By position, since polars would take a name such as ``^a$`` for a pattern.
+        found = [pl.nth(own.index(each)) for each in present([name], own)]
+        wanted.append((found[0] if found else pl.lit(None)).alias(name))
+    return rows.select(wanted).collect()
 
 
 def _listed(run: Callable[[_Stretch], Iterator[Result]], stretch: _Stretch) -> list[Result]:
@@ -190,8 +194,6 @@ def _work_through(
 
 
 def _tables(stretch: _Stretch, columns: Sequence[str], enough_rows: int) -> Iterator[pl.DataFrame]:
-    # The empty table supplies any column that these files lack.
-    empty = pl.DataFrame(schema=dict.fromkeys([ROW, *columns], pl.Null))
     waiting = []
     start = stretch.rows.start
     position = start
@@ -200,7 +202,7 @@ def _tables(stretch: _Stretch, columns: Sequence[str], enough_rows: int) -> Iter
             waiting.append(table.with_columns(pl.col(ROW) + position))
             position += len(table)
             if position - start >= enough_rows:
-                yield stacked([empty, *waiting])
+                yield stacked(waiting)
                 waiting = []
                 start = position
     if position != stretch.rows.stop:
@@ -208,4 +210,4 @@ def _tables(stretch: _Stretch, columns: Sequence[str], enough_rows: int) -> Iter
             "The files changed while they were being matched. Wait until they are whole, and rerun."
         )
     if position > start:
-        yield stacked([empty, *waiting])
+        yield stacked(waiting)

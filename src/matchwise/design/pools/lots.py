@@ -1,7 +1,6 @@
 """A lottery number for each unit, which depends only on its id and the seed."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from matchwise.arrays import Floats, Ints
 from matchwise.data.labels import as_text
+from matchwise.data.ordering import scrambled
 from matchwise.runtime.kernels import frozen, lean_kernel
 
 # In a table of the controls to hold: each one's key, and the chance that it had of being drawn.
@@ -16,20 +16,27 @@ KEY = "key"
 CHANCE = "chance"
 Keys = NDArray[np.uint64]
 
-# The constants of the FNV-1a hash, and of SplitMix64's last step, which evens out its bits.
+# The constants of the FNV-1a hash.
+_FNV_START = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
-_MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
-_SHIFTS = (np.uint64(30), np.uint64(27), np.uint64(31))
 
 
 def keys_of(ids: Sequence[pl.Series], seed: int) -> Keys:
-    """Hash each row's ids as text. Unlike polars' own hash, this is the same in every release."""
+    """Hash each row's ids. Unlike polars' own hash, this is the same in every release.
+
+    A whole number has the same key whether it is stored as a number or as text.
+    """
+    if len(ids) == 1 and ids[0].dtype.is_integer():
+        numbers = ids[0].cast(pl.Int64, strict=False)
+        if numbers.null_count() == ids[0].null_count():
+            return scrambled(numbers.fill_null(0).to_numpy(), seed).view(np.uint64)
     text = pl.select(pl.concat_str(map(as_text, ids), separator="/").fill_null("")).to_series()
     stops = text.str.len_bytes().cast(pl.Int64).cum_sum().to_numpy()
     joined = np.frombuffer(text.str.join("").cast(pl.Binary).item(), np.uint8)
-    keys = np.full(len(text), np.random.default_rng(seed).integers(2**63), np.uint64)
-    _hash(joined, frozen(stops, np.int64), keys)
-    return keys
+    hashes = np.empty(len(text), np.int64)
+    _hash(joined, frozen(stops, np.int64), hashes)
+    numbers = text.cast(pl.Int64, strict=False).fill_null(pl.Series(hashes))
+    return scrambled(numbers.to_numpy(), seed).view(np.uint64)
 
 
 def lots_of(keys: Keys) -> Floats:
@@ -69,13 +76,11 @@ def as_chances(logarithms: Floats) -> Floats:
 
 
 @lean_kernel
-def _hash(text: NDArray[Any], stops: Ints, keys: Keys) -> None:
+def _hash(text: NDArray[np.uint8], stops: Ints, hashes: Ints) -> None:
     start = 0
-    for row in range(len(keys)):
-        key = keys[row]
+    for row in range(len(hashes)):
+        value = _FNV_START
         for place in range(start, stops[row]):
-            key = (key ^ np.uint64(text[place])) * _FNV_PRIME
-        key = (key ^ (key >> _SHIFTS[0])) * _MIXERS[0]
-        key = (key ^ (key >> _SHIFTS[1])) * _MIXERS[1]
-        keys[row] = key ^ (key >> _SHIFTS[2])
+            value = (value ^ np.uint64(text[place])) * _FNV_PRIME
+        hashes[row] = np.int64(value)
         start = stops[row]

@@ -50,7 +50,8 @@ def nearest_controls(found: Survey, passes: Passes, method: Nearest) -> pl.DataF
         return {"bounds": np.minimum(first_bounds, least[:, -1]) * _MARGIN}
 
     candidates = []
-    for controls, distances in passes.each(search, "Searching the pool", latest):
+    parts = passes.each(search, "Searching the pool", most_rows=passes.longest_part, latest=latest)
+    for controls, distances in parts:
         least[:] = np.sort(np.hstack([least, distances]), axis=1)[:, :count]
         candidates.append(controls)
         require_room(sum(map(len, candidates)), passes.width, "possible matches", _FEWER_MATCHES)

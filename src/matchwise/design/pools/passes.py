@@ -29,6 +29,8 @@ from matchwise.runtime import memory
 
 Result = TypeVar("Result")
 
+_LONGEST_IN_STRETCHES = 5
+_ROWS_PER_ANCHOR_ROW = 8
 _CONTROLS_FROM_A_STRETCH = 200
 _MOST_LEVELS_SHOWN = 2_000
 _BYTES_PER_HELD_VALUE = 32
@@ -55,21 +57,33 @@ class Passes:
         return max(sum(max(len(each.levels), 1) for each in variables), len(self.columns))
 
     @property
-    def part_rows(self) -> int:
-        """Parts much shorter than the anchor would spend their time on it."""
-        return max(files.STRETCH_CELLS // self.width, len(self.reader.anchor))
+    def longest_part(self) -> int:
+        """The rows for a search, which gains from long parts. They take it about 0.7 GB."""
+        return max(
+            _LONGEST_IN_STRETCHES * files.STRETCH_CELLS // self.width, len(self.reader.anchor)
+        )
+
+    @property
+    def usual_part(self) -> int:
+        """Parts not much longer than the anchor would spend their time on it."""
+        rows = max(
+            files.STRETCH_CELLS // self.width, _ROWS_PER_ANCHOR_ROW * len(self.reader.anchor)
+        )
+        return min(rows, self.longest_part)
 
     def each(
         self,
         work: Callable[..., Result],
         task: str,
+        *,
+        most_rows: int | None = None,
         latest: Callable[[], Mapping[str, Any]] = dict,
     ) -> Iterator[Result]:
         """Yield ``work`` of the anchor and of each other part. They own every control once."""
         yield work(self.anchor, **latest())
         on_table = partial(self.reader.apply, work)
         yield from self.table.each(
-            on_table, self.columns, task, most_rows=self.part_rows, latest=latest
+            on_table, self.columns, task, most_rows=most_rows or self.usual_part, latest=latest
         )
 
     def moments(self, columns_of: Callable[[Sample], Sequence[Floats]], task: str) -> Moments:

@@ -68,7 +68,7 @@ def matched_in_batches(
     largest = int(strata.sizes.max())
     require_room(largest, passes.width, "controls of one stratum", _SMALLER_STRATA)
     # Matching without replacement takes about twice the memory of a search.
-    batch_of = (np.cumsum(strata.sizes) - strata.sizes) // (passes.part_rows // 2)
+    batch_of = (np.cumsum(strata.sizes) - strata.sizes) // (passes.longest_part // 2)
     batches = set()
     for table in passes.each(partial(_with_batches, method, batch_of), "Sorting into strata"):
         for (batch,), rows in table.partition_by(_BATCH, as_dict=True, include_key=False).items():
