@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 # Users' text, as messages quote it. A quote that follows a letter is an apostrophe.
 QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
@@ -22,3 +23,8 @@ def with_rows_named(message: str, place: Callable[[int], str], row_count: int) -
         return place(position) if 0 <= position < row_count else found[0]
 
     return _ROW_NUMBER.sub(named, message)
+
+
+def with_rows_by_id(message: str, ids: Any) -> str:
+    """Replace each "row N" by the id at that position of ``ids``."""
+    return with_rows_named(message, lambda row: f"the row with the id {str(ids[row])!r}", len(ids))

@@ -1,7 +1,7 @@
 """The rows that a command studies, and where in its files each of them came from."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -22,7 +22,7 @@ from matchwise.data.row_choices import (
 )
 from matchwise.design.imputed import AnyDesign, ImputedDesign
 from matchwise.design.pools.opening import Files
-from matchwise.errors import MatchwiseError, with_rows_named
+from matchwise.errors import MatchwiseError, with_rows_by_id, with_rows_named
 from matchwise.io.frames import resolve
 from matchwise.io.reader import check_options, read_all
 from matchwise.io.reading import Decision, decisions_of, shown_name
@@ -67,9 +67,10 @@ class StudyTable:
 
     def locate_rows(self, message: str) -> str:
         """Turn the library's "row 12", which counts the rows of ``frame``, into the file's own."""
-        if self.positions is None and len(self.names) == 1:
+        is_one_file = self.positions is None and len(self.names) == 1
+        if is_one_file or _is_on_reading(message, decisions_of(self.frame)):
             return message
-        return _with_rows_named(message, self._place, len(self.frame), decisions_of(self.frame))
+        return with_rows_named(message, self._place, len(self.frame))
 
     def _place(self, position: int) -> str:
         if self.positions is not None:
@@ -140,19 +141,11 @@ def chosen_rows(request: Request, table: StudyTable, missing: str) -> StudyTable
 def name_rows_by_id(design: AnyDesign, message: str) -> str:
     """A design's rows stand in another order than a later file's, but their ids are the same."""
     ids = design.ids if isinstance(design, ImputedDesign) else design.sample.labels.ids
-    if ids is None:
+    if ids is None or _is_on_reading(message, design.reading):
         return message
-
-    def place(position: int) -> str:
-        return f"the row with the id {str(ids[position])!r}"
-
-    return _with_rows_named(message, place, len(ids), design.reading)
+    return with_rows_by_id(message, ids)
 
 
-def _with_rows_named(
-    message: str, place: Callable[[int], str], row_count: int, reading: Sequence[Decision]
-) -> str:
-    """Replace each "row N" by the `place` of that position. What `reading` said is left alone."""
-    if any(message == decision.message for decision in reading):
-        return message
-    return with_rows_named(message, place, row_count)
+def _is_on_reading(message: str, reading: Sequence[Decision]) -> bool:
+    """What reading said already counts a file's own rows."""
+    return any(message == decision.message for decision in reading)

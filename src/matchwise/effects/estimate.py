@@ -8,6 +8,7 @@ from typing import Any, overload
 from matchwise.design.design import Design
 from matchwise.design.imputed import AnyDesign
 from matchwise.design.panel.design import PanelDesign
+from matchwise.design.pools.held_rows import naming_held_rows
 from matchwise.effects.analysis import Analysis, require_design
 from matchwise.effects.cautions import design_warnings
 from matchwise.effects.corrections.correction import BiasCorrection, kind_of
@@ -53,6 +54,7 @@ def estimate(
 ) -> Effects: ...
 @taking_panels  # type: ignore[misc]
 @pooling_imputations
+@naming_held_rows
 def estimate(
     design: Design,
     outcome: OutcomeOption | Sequence[OutcomeOption],

@@ -134,6 +134,8 @@ def _group_steps(design: Design, title: str, treated: bool) -> list[Step]:
         unused = unused.without(reason, units[is_unused[units]])
     is_weighted = design.links is None
     spare = "given no weight" if is_weighted else _NOT_NEEDED
+    if any(each.code == "pool_not_held" and each.data["weights_drawn"] for each in design.findings):
+        spare += ", or not drawn"
     removed = unused.without(spare, is_unused).counts(treated)
     if not treated:
         removed[spare] += sample.attrition.spare_controls

@@ -137,3 +137,11 @@ def test_what_needs_every_control_is_refused(table, folder):
     ):
         with pytest.raises(mw.MatchwiseError, match=r"needs every control.*in_memory=True"):
             job()
+
+
+def test_a_refusal_names_a_held_row_by_its_id(table, folder):
+    design, _ = both(table, folder)
+    unit = design.pairs["unit"][0]
+    later = table.select("id", later=pl.when(pl.col("id") != unit).then("y"))
+    with pytest.raises(mw.MatchwiseError, match=f"first in the row with the id '{unit}'"):
+        mw.estimate(design, "later", data=later, missing="error")

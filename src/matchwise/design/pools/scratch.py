@@ -3,7 +3,8 @@
 import pickle
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,8 @@ from matchwise.runtime.signals import unwinding_on_stop
 class Scratch:
     """Piles of rows, which are read back once, and columns that cover the pool's rows."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, at_the_end: ExitStack) -> None:
+        self._at_the_end = at_the_end
         self._columns: dict[str, Path] = {}
 
     def add_to_pile(self, pile: int, table: pl.DataFrame) -> None:
@@ -46,15 +47,20 @@ class Scratch:
         files = self._columns.items()
         return pl.DataFrame({name: np.load(path, mmap_mode="r")[rows] for name, path in files})
 
+    @cached_property
+    def _folder(self) -> Path:
+        """Made on first use, since most designs need none."""
+        self._at_the_end.enter_context(unwinding_on_stop())
+        with _explaining_failure():
+            folder = tempfile.TemporaryDirectory(prefix="matchwise-")
+        return Path(self._at_the_end.enter_context(folder))
+
 
 @contextmanager
 def scratch_space() -> Iterator[Scratch]:
     """A private folder, which is removed however the block ends."""
-    with unwinding_on_stop():
-        with _explaining_failure():
-            folder = tempfile.TemporaryDirectory(prefix="matchwise-")
-        with folder:
-            yield Scratch(Path(folder.name))
+    with ExitStack() as at_the_end:
+        yield Scratch(at_the_end)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from matchwise.design.imputed import AnyDesign, ImputedDesign, distinct_decision
 from matchwise.design.keywords import explaining_keywords
 from matchwise.design.match_steps import match_sample
 from matchwise.design.panel.design import PanelDesign
+from matchwise.design.pools.held_rows import naming_held_rows
 from matchwise.design.strata.binning import Closed
 from matchwise.design.strata.unmatched import Unmatched
 from matchwise.design.weighting.supplied import SuppliedWeights
@@ -266,6 +267,7 @@ def balance(
     design: Frame, treatment: str, covariates: str | Sequence[str], **options: Any
 ) -> Balance: ...
 @explaining_keywords  # type: ignore[misc]
+@naming_held_rows
 def balance(
     design: AnyDesign | PanelDesign | Frame,
     treatment: str | None = None,
