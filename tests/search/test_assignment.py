@@ -11,10 +11,10 @@ from matchwise.search.problem import Limits, Units
 from tests.search import problems
 
 
-def random_problem(seed, largest=40):
+def random_problem(seed, largest=40, dimensions=(1, 1, 2, 5)):
     """Any mix of ties, zero distances, poor overlap and limits."""
     rng = np.random.default_rng(seed)
-    dimensions, kind = rng.choice([1, 1, 2, 5]), rng.integers(4)
+    dimensions, kind = rng.choice(dimensions), rng.integers(4)
     strata, windows, avoid, radius = rng.random(4) < [0.3, 0.25, 0.2, 0.4]
     shift = rng.choice([0, 0.7, 3])
 
@@ -97,6 +97,16 @@ def test_full_equals_a_linear_programme(route, largest, seeds):
     for seed in range(seeds):
         problem = random_problem(seed, largest)
         check_full(full(problem), dense(problem))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_many_dimensions_give_the_same_optima(route, seed):
+    problem = random_problem(seed, 250, dimensions=[20])
+    if problem.limits.radius < np.inf:
+        problem = replace(problem, limits=replace(problem.limits, radius=6.01))
+    distances = dense(problem)
+    check_optimal(optimal(problem, 1 + seed % 2), distances, 1 + seed % 2)
+    check_full(full(problem), distances)
 
 
 def test_a_matrix_gives_the_same_optima(route):

@@ -12,7 +12,7 @@ from matchwise.data.sample import Sample
 from matchwise.design.assignment import Assignment
 from matchwise.design.estimand import TARGET_ARMS, Estimand, refuse_ate
 from matchwise.design.matching.greedy import match_greedily
-from matchwise.design.matching.largest_subset import Profiles, Subset, largest_balanced
+from matchwise.design.matching.largest_subset import BalancedSample, Profiles, largest_balanced
 from matchwise.design.matching.pairing import tie_findings
 from matchwise.design.method import Method
 from matchwise.distances.choice import fit_metric
@@ -133,7 +133,7 @@ class Cardinality(Method):
             findings=(*tie_findings(space, links, ties), *_gap_findings(len(targets), subset)),
         )
 
-    def _select(self, space: Space, targets: Ints, pool: Ints) -> tuple[Ints, Ints, Subset]:
+    def _select(self, space: Space, targets: Ints, pool: Ints) -> tuple[Ints, Ints, BalancedSample]:
         """The targets kept, the units kept from the pool, and the solver's answer."""
         target_runs = _IdenticalRuns(space, targets)
         pool_runs = _IdenticalRuns(space, pool)
@@ -150,7 +150,7 @@ class Cardinality(Method):
             subset,
         )
 
-    def _why_empty(self, subset: Subset) -> str:
+    def _why_empty(self, subset: BalancedSample) -> str:
         remedy = "Raise tolerance=, or balance fewer covariates."
         if self.neighbors > 1:
             remedy = "Raise tolerance=, lower neighbors=, or balance fewer covariates."
@@ -224,7 +224,7 @@ def _distances_to_nearest(space: Space, rows: Ints, others: Ints) -> Floats:
     return found.distance[found.starts[:-1]]
 
 
-def _gap_findings(kept: int, subset: Subset) -> list[Finding]:
+def _gap_findings(kept: int, subset: BalancedSample) -> list[Finding]:
     remarks = []
     if kept < subset.bound:
         remarks.append(

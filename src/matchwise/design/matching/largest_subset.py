@@ -52,7 +52,7 @@ class Profiles:
 
 
 @dataclass(frozen=True, eq=False)
-class Subset:
+class BalancedSample:
     """How many units of each profile to keep, and an upper bound on the targets that could be."""
 
     counts: Ints
@@ -62,7 +62,7 @@ class Subset:
 
 def largest_balanced(
     profiles: Profiles, tolerances: Floats, ratio: int, time_limit: float, *, by_swaps: bool = False
-) -> Subset:
+) -> BalancedSample:
     """Keep the most targets, with ``ratio`` others each, whose means are within ``tolerances``."""
     solver = _Solver(time_limit)
     programme = _Programme(profiles, tolerances, ratio, solver)
@@ -94,7 +94,7 @@ def largest_balanced(
         if found is not None and programme.targets_in(found) > kept:
             best = found
     advance(1)
-    return Subset(best, bound, solver.ran_out_of_time)
+    return BalancedSample(best, bound, solver.ran_out_of_time)
 
 
 @dataclass(frozen=True, eq=False)

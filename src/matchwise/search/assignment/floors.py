@@ -13,6 +13,7 @@ from matchwise.search.neighbors.sorting import stable_order
 from matchwise.search.problem import offsets
 
 _MOST_TIED_PARTNERS = 64
+_SPARE_SUPPLY = 3
 
 
 def match_nodes(network: Network, k: int, progress: Progress) -> NodeMatches:
@@ -109,9 +110,11 @@ def _list_reverse_neighbors(
     entries = entries[stable_order(nearest[entries])]
     owner = nearest[entries]
     rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
-    # A node that these partners cannot fill would have to search in any case.
+    # A node with few such partners may lose them all, and would then search by itself, more slowly.
     supply = np.bincount(owner, duals.capacity[node[entries]], len(duals.price))
-    is_listed = (rank < np.diff(duals.start)[owner]) & (supply >= duals.capacity)[owner]
+    is_listed = (rank < np.diff(duals.start)[owner]) & (supply >= _SPARE_SUPPLY * duals.capacity)[
+        owner
+    ]
     entries = entries[is_listed]
     owner = owner[is_listed]
     places = duals.start[owner] + rank[is_listed]

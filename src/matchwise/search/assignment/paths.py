@@ -22,7 +22,7 @@ from matchwise.search.problem import offsets
 _TOO_SHORT = -1
 
 
-class Flow(NamedTuple):
+class NetworkFlow(NamedTuple):
     """Node ``v`` has ``load[v]`` matches, in ``degree[v]`` entries from ``start[v]`` on."""
 
     load: Ints
@@ -61,10 +61,10 @@ class Dijkstra(NamedTuple):
     more_costs: Ints
 
 
-def empty_flow(duals: Duals) -> Flow:
+def empty_flow(duals: Duals) -> NetworkFlow:
     node_count = len(duals.price)
     start = offsets(np.minimum(duals.capacity, node_count) + 1)
-    return Flow(
+    return NetworkFlow(
         load=np.zeros(node_count, np.int64),
         start=start,
         degree=np.zeros(node_count, np.int64),
@@ -92,7 +92,7 @@ def new_dijkstra(duals: Duals) -> Dijkstra:
 
 @lean_kernel
 def satisfy(
-    side: Side, duals: Duals, flow: Flow, state: Dijkstra, sources: Ints, most_work: float
+    side: Side, duals: Duals, flow: NetworkFlow, state: Dijkstra, sources: Ints, most_work: float
 ) -> tuple[int, int]:
     """Satisfy ``sources``, all of one side, in turn, until a snapshot is due or work runs out.
 
@@ -108,14 +108,14 @@ def satisfy(
 
 
 @subroutine
-def _wants_more(duals: Duals, flow: Flow, node: int) -> bool:
+def _wants_more(duals: Duals, flow: NetworkFlow, node: int) -> bool:
     load = flow.load[node]
     return bool(load < duals.capacity[node] and duals.price[node] > floor_of(duals, node, load))
 
 
 @subroutine
 def _augment(
-    side: Side, duals: Duals, flow: Flow, state: Dijkstra, source: int, most_work: float
+    side: Side, duals: Duals, flow: NetworkFlow, state: Dijkstra, source: int, most_work: float
 ) -> int:
     """Find and use one shortest path. If that takes over ``most_work``, only move the prices.
 
@@ -243,7 +243,9 @@ def _drop_superseded(state: Dijkstra, size: int) -> int:
 
 
 @subroutine
-def _send(duals: Duals, flow: Flow, parent: Ints, source: int, end: int, end_takes: bool) -> None:
+def _send(
+    duals: Duals, flow: NetworkFlow, parent: Ints, source: int, end: int, end_takes: bool
+) -> None:
     """Move as many matches along the path as leave the floors of both its ends unchanged."""
     load = flow.load
     copies = duals.copies
@@ -270,7 +272,7 @@ def _send(duals: Duals, flow: Flow, parent: Ints, source: int, end: int, end_tak
 
 
 @subroutine
-def _entry(flow: Flow, node: int, partner: int) -> int:
+def _entry(flow: NetworkFlow, node: int, partner: int) -> int:
     """Where ``partner`` stands among the node's entries, or else the first free place."""
     entry = flow.start[node]
     free = entry + flow.degree[node]
@@ -280,7 +282,7 @@ def _entry(flow: Flow, node: int, partner: int) -> int:
 
 
 @subroutine
-def _add(flow: Flow, node: int, partner: int, amount: int) -> None:
+def _add(flow: NetworkFlow, node: int, partner: int, amount: int) -> None:
     entry = _entry(flow, node, partner)
     free = flow.start[node] + flow.degree[node]
     if entry == free:

@@ -107,8 +107,7 @@ def take_snapshot(side: Side, price: Ints) -> None:
 @subroutine
 def renew_shortlist(side: Side, duals: Duals, node: int) -> int:
     """Return the work done."""
-    partners = duals.partner[duals.start[node] : duals.start[node + 1]]
-    costs = duals.cost[duals.start[node] : duals.start[node + 1]]
+    partners, costs = _shortlist_room(duals, node)
     limit = -duals.floor[node]
     if duals.size[node] == len(partners):
         # The new list can be no worse than the old.
@@ -130,45 +129,116 @@ def cheapest(
 
     Return their number, a bound below which there are no others, and the work done.
     """
-    nodes = side.search.tree.nodes
-    order = side.search.tree.order
     own = node - side.first
     dimensions = side.costs.points.shape[1]
-    radius = side.costs.radii[node] * side.costs.scale.per_distance * side.to_distance
-    margin = side.search.margins[own]
-    radius = (radius + margin) * _ROOM_FOR_ROUNDING
+    radius = _radius(side, node)
     found = integer(0)
     work = 0
     branch = side.search.roots[own]
     while branch >= 0:
         work += 8 + dimensions
-        affordable = limit - side.lowest[branch]
-        farthest = (affordable * side.to_distance + margin) * _ROOM_FOR_ROUNDING
-        if affordable > 0 and _box_is_near(side, own, branch, min(farthest, radius)):
-            if nodes[branch, CHILD]:
+        farthest = _farthest(side, own, branch, limit)
+        if limit > side.lowest[branch] and _box_is_near(side, own, branch, min(farthest, radius)):
+            if side.search.tree.nodes[branch, CHILD]:
                 branch = _nearer_child(side, own, branch)
                 continue
             hits = _candidates_in_leaf(side, own, branch, farthest, radius)
             work += 8 + dimensions + (16 + dimensions) * lanes.bit_count(hits)
-            while hits:
-                other = side.across + order[nodes[branch, START] + lanes.lowest_bit(hits)]
-                hits = lanes.without_lowest(hits)
-                if price[other] >= limit:
-                    continue
-                value = cost_of(side.costs, node, other) + price[other]
-                if value >= limit:
-                    continue
-                # Until the end, the two arrays are a heap with the dearest partner first.
-                if found < len(partners):
-                    found = heap.push(costs, partners, found, -value, other)
-                else:
-                    heap.replace_first(costs, partners, found, -value, other)
-                if found == len(partners):
-                    limit = -costs[0]
+            found, limit = _keep_cheapest(
+                side, price, node, branch, hits, limit, partners, costs, found
+            )
         branch = _next_branch(side, own, branch)
-    for entry in range(found):
-        costs[entry] = -costs[entry] - price[partners[entry]]
+    _restore_costs(price, partners[:found], costs)
     return found, limit, work
+
+
+@lean_kernel
+def scan_for_shortlists(side: Side, duals: Duals, nodes: Ints) -> None:
+    """As `renew_shortlist`, for when boxes rule out little. Each leaf is loaded only once."""
+    branches = side.search.tree.nodes
+    for node in nodes:
+        duals.size[node] = 0
+        duals.bound[node] = -duals.floor[node]
+    for leaf in range(len(branches)):
+        if branches[leaf, CHILD]:
+            continue
+        for node in nodes:
+            own = node - side.first
+            root = side.search.roots[own]
+            limit = duals.bound[node]
+            is_in_stratum = branches[root, START] <= branches[leaf, START] < branches[root, STOP]
+            if not is_in_stratum or limit <= side.lowest[leaf]:
+                continue
+            farthest = _farthest(side, own, leaf, limit)
+            hits = _candidates_in_leaf(side, own, leaf, farthest, _radius(side, node))
+            if hits:
+                partners, costs = _shortlist_room(duals, node)
+                duals.size[node], duals.bound[node] = _keep_cheapest(
+                    side, duals.price, node, leaf, hits, limit, partners, costs, duals.size[node]
+                )
+    for node in nodes:
+        partners, costs = _shortlist_room(duals, node)
+        _restore_costs(duals.price, partners[: duals.size[node]], costs)
+
+
+@subroutine
+def _shortlist_room(duals: Duals, node: int) -> tuple[Ints, Ints]:
+    room = slice(duals.start[node], duals.start[node + 1])
+    return duals.partner[room], duals.cost[room]
+
+
+@subroutine
+def _radius(side: Side, node: int) -> float:
+    """The most that the distance between two rows can be, if their pair is allowed."""
+    radius = side.costs.radii[node] * side.costs.scale.per_distance * side.to_distance
+    return float((radius + side.search.margins[node - side.first]) * _ROOM_FOR_ROUNDING)
+
+
+@subroutine
+def _farthest(side: Side, own: int, branch: int, limit: int) -> float:
+    """The most that the distance to a row of ``branch`` can be, to come under ``limit``."""
+    affordable = (limit - side.lowest[branch]) * side.to_distance
+    return float((affordable + side.search.margins[own]) * _ROOM_FOR_ROUNDING)
+
+
+@subroutine
+def _keep_cheapest(
+    side: Side,
+    price: Ints,
+    node: int,
+    leaf: int,
+    hits: int,
+    limit: int,
+    partners: Ints,
+    costs: Ints,
+    found: int,
+) -> tuple[int, int]:
+    """Add a leaf's ``hits`` to those ``found``. Return their number and the limit, which may fall.
+
+    Until `_restore_costs`, the two arrays are a heap whose keys are minus the cost and price.
+    """
+    tree = side.search.tree
+    while hits:
+        other = side.across + tree.order[tree.nodes[leaf, START] + lanes.lowest_bit(hits)]
+        hits = lanes.without_lowest(hits)
+        if price[other] >= limit:
+            continue
+        value = cost_of(side.costs, node, other) + price[other]
+        if value >= limit:
+            continue
+        if found < len(partners):
+            found = heap.push(costs, partners, found, -value, other)
+        else:
+            heap.replace_first(costs, partners, found, -value, other)
+        if found == len(partners):
+            limit = -costs[0]
+    return found, limit
+
+
+@subroutine
+def _restore_costs(price: Ints, partners: Ints, costs: Ints) -> None:
+    for entry, partner in enumerate(partners):
+        costs[entry] = -costs[entry] - price[partner]
 
 
 @subroutine

@@ -13,7 +13,12 @@ from matchwise.runtime.kernels import lean_kernel
 from matchwise.runtime.threads import in_parallel, spans
 from matchwise.search.assignment.costs import NEVER, Costs, cost_of
 from matchwise.search.assignment.duals import Duals, two_best
-from matchwise.search.assignment.pricing import Side, renew_shortlist, take_snapshot
+from matchwise.search.assignment.pricing import (
+    Side,
+    renew_shortlist,
+    scan_for_shortlists,
+    take_snapshot,
+)
 from matchwise.search.neighbors.nearest import neighbors_of
 
 # This many nodes get a priced search in any case, to measure the work of one.
@@ -21,6 +26,8 @@ _SAMPLED = 32
 # Two ways of summing a distance's squares differ by less than this.
 _LESS_ROUNDING = 1 - 1e-12
 _WORK_OF_A_TASK = 5e7
+# With fewer, a leaf is so quick to load that sharing it gains nothing.
+_FEWEST_DIMENSIONS_TO_SCAN = 16
 
 
 def reprice(side: Side, duals: Duals, nodes: Ints, progress: Callable[[float], None]) -> float:
@@ -42,13 +49,34 @@ def reprice(side: Side, duals: Duals, nodes: Ints, progress: Callable[[float], N
     share_by_distance = len(by_distance) / max(len(unlisted), 1)
     if len(by_distance):
         _list_nearest(side, duals, by_distance, lambda done: progress(done * share_by_distance))
-    tasks_per_thread = max(50, int(work_of_one * len(nodes) / _WORK_OF_A_TASK))
-    in_parallel(
-        lambda part: _reprice(side, duals, nodes[part]),
-        spans(len(nodes), _SAMPLED, tasks_per_thread),
+    unlisted = unlisted[duals.bound[unlisted] == -NEVER]
+    _search_by_price(
+        side,
+        duals,
+        unlisted,
+        work_of_one,
         lambda done: progress(share_by_distance + done * (1 - share_by_distance)),
     )
+    in_parallel(lambda part: _reprice(side, duals, nodes[part]), _tasks(nodes, work_of_one))
     return work_of_one * len(nodes)
+
+
+def _tasks(nodes: Ints, work_of_one: float) -> list[slice]:
+    per_thread = max(20, int(work_of_one * len(nodes) / _WORK_OF_A_TASK))
+    return spans(len(nodes), _SAMPLED, per_thread)
+
+
+def _search_by_price(
+    side: Side, duals: Duals, nodes: Ints, work_of_one: float, progress: Callable[[float], None]
+) -> None:
+    dimensions = side.costs.points.shape[1]
+    work_of_scan = len(side.search.tree.nodes) // 2 * dimensions
+    is_scan_quicker = dimensions >= _FEWEST_DIMENSIONS_TO_SCAN and work_of_scan < work_of_one
+    search = scan_for_shortlists if is_scan_quicker else _reprice
+    if len(nodes):
+        in_parallel(
+            lambda part: search(side, duals, nodes[part]), _tasks(nodes, work_of_one), progress
+        )
 
 
 def _wants_nearest(side: Side, duals: Duals, nodes: Ints) -> Bools:

@@ -7,7 +7,7 @@ import numpy as np
 from matchwise.search.assignment.auction import estimate_prices
 from matchwise.search.assignment.duals import Duals, forget_shortlists, shuffled
 from matchwise.search.assignment.network import NodeMatches
-from matchwise.search.assignment.paths import Flow, empty_flow, new_dijkstra, satisfy
+from matchwise.search.assignment.paths import NetworkFlow, empty_flow, new_dijkstra, satisfy
 from matchwise.search.assignment.pricing import Side, take_snapshot
 from matchwise.search.assignment.shortlists import reprice
 
@@ -52,7 +52,7 @@ def solve(sides: tuple[Side, Side], duals: Duals, progress: Progress) -> NodeMat
 
 def _by_paths(
     sides: tuple[Side, Side], duals: Duals, allowance: float, progress: Progress
-) -> Flow | None:
+) -> NetworkFlow | None:
     """Satisfy one side and then the other, starting from the second's prices and no matches.
 
     Give up once the work exceeds that of one search for each node by ``allowance``.
