@@ -66,12 +66,12 @@ def estimate_panel(
     pretrend_p = all_zero_p(Estimate.side_by_side(earlier)) if earlier else np.nan
 
     table = _columns(list(found.values()), level)
-    bands = np.array([margins.get(horizon, np.nan) for horizon in found])
-    table["band_lower"] = table["estimate"] - bands
-    table["band_upper"] = table["estimate"] + bands
     table["p_value"] = [
         tested[horizon].p_value if horizon in tested else np.nan for horizon in found
     ]
+    bands = np.array([margins.get(horizon, np.nan) for horizon in found])
+    table["band_lower"] = table["estimate"] - bands
+    table["band_upper"] = table["estimate"] + bands
     table["cohorts"] = [len(mean.cohorts) for mean in found.values()]
     table["role"] = [effects.role(horizon) for horizon in found]
     cohorts = effects.by_cohort()
