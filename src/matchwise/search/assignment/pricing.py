@@ -153,15 +153,13 @@ def cheapest(
 
 
 @lean_kernel
-def scan_for_shortlists(side: Side, duals: Duals, nodes: Ints) -> None:
+def scan_for_shortlists(side: Side, duals: Duals, leaves: Ints, nodes: Ints) -> None:
     """As `renew_shortlist`, for when boxes rule out little. Each leaf is loaded only once."""
     branches = side.search.tree.nodes
     for node in nodes:
         duals.size[node] = 0
         duals.bound[node] = -duals.floor[node]
-    for leaf in range(len(branches)):
-        if branches[leaf, CHILD]:
-            continue
+    for leaf in leaves:
         for node in nodes:
             own = node - side.first
             root = side.search.roots[own]

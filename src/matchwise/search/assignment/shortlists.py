@@ -5,6 +5,7 @@ finds those several times faster than a priced search for each node would.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from matchwise.search.assignment.pricing import (
     take_snapshot,
 )
 from matchwise.search.neighbors.nearest import neighbors_of
+from matchwise.search.neighbors.tree import ordered_leaves
 
 # This many nodes get a priced search in any case, to measure the work of one.
 _SAMPLED = 32
@@ -69,14 +71,15 @@ def _tasks(nodes: Ints, work_of_one: float) -> list[slice]:
 def _search_by_price(
     side: Side, duals: Duals, nodes: Ints, work_of_one: float, progress: Callable[[float], None]
 ) -> None:
+    if not len(nodes):
+        return
     dimensions = side.costs.points.shape[1]
-    work_of_scan = len(side.search.tree.nodes) // 2 * dimensions
-    is_scan_quicker = dimensions >= _FEWEST_DIMENSIONS_TO_SCAN and work_of_scan < work_of_one
-    search = scan_for_shortlists if is_scan_quicker else _reprice
-    if len(nodes):
-        in_parallel(
-            lambda part: search(side, duals, nodes[part]), _tasks(nodes, work_of_one), progress
-        )
+    # The order of the leaves, unlike their numbers, is the same on any threads.
+    leaves, _ = ordered_leaves(side.search.tree.nodes)
+    search: Callable[[Ints], object] = partial(_reprice, side, duals)
+    if dimensions >= _FEWEST_DIMENSIONS_TO_SCAN and len(leaves) * dimensions < work_of_one:
+        search = partial(scan_for_shortlists, side, duals, leaves)
+    in_parallel(search, [nodes[part] for part in _tasks(nodes, work_of_one)], progress)
 
 
 def _wants_nearest(side: Side, duals: Duals, nodes: Ints) -> Bools:
