@@ -38,6 +38,7 @@ WORDING = {
     "effect_table",
     "evenly_spaced",
     "first_design",
+    "gap_findings",
     "gapped_columns",
     "heterogeneity_key",
     "is_indicator",

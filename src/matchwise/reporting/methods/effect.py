@@ -7,7 +7,6 @@ from matchwise.citations import cite
 from matchwise.design.panel.design import PanelDesign
 from matchwise.diagnostics.balance.verdict import BALANCED
 from matchwise.effects.effect import Effect, Effects
-from matchwise.effects.inference import SensitivityAnalysis
 from matchwise.effects.outcomes.missing import OUTCOMES_DROPPED, OUTCOMES_WEIGHTED
 from matchwise.reporting import effect_words as words
 from matchwise.reporting.labels import mention
@@ -166,7 +165,7 @@ def _variance(effect: Effect) -> Iterator[str]:
     for name, value in changed_options(effect.options.get("inference")).items():
         if name in _INFERENCE_OPTIONS:
             yield _INFERENCE_OPTIONS[name].format(written(value))
-    has_bounds = isinstance(effect.options.get("inference"), SensitivityAnalysis)
+    has_bounds = "curve" in effect.tables
     is_widened = effect.options.get("exact_tests", True)
     if effect.outcome_kind != "amount" and not is_widened and not has_bounds:
         yield "Exact tests were not used, however few the events."
