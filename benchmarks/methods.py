@@ -33,6 +33,46 @@ def by_score(model):
     return lambda: mw.Nearest(distance=mw.Propensity(model=model))
 
 
+def five_forests(data):
+    """What a forest score asks of scikit-learn, with nothing around it."""
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.model_selection import cross_val_predict
+
+    forest = RandomForestClassifier(200, min_samples_leaf=10, n_jobs=-1)
+    x = data[covariates(data)].to_numpy()
+    return cross_val_predict(forest, x, data["treat"], cv=5, method="predict_proba")
+
+
+def forest_cases():
+    for case in cases("Forest score", by_score("forest"), sizes=TENTHS):
+        if case.size == "small":
+            yield replace(case, peers={"scikit-learn": five_forests}, target=1 / 1.1)
+        else:
+            yield case
+
+
+def many_covariates(rows):
+    """Groups that differ a little in each of 58 columns, so that no quick design balances all."""
+    data = table("wide", rows * 3 // 10, rows * 7 // 10)
+    kept = covariates(data)[:58]
+    data[kept] = data[kept].add(0.15 * data["treat"], axis=0)
+    return data[["treat", "y", *kept]]
+
+
+def compare_case(rows, size, target=None):
+    def match_and_estimate(data):
+        return mw.estimate(mw.match(data, "treat", covariates(data)), "y")
+
+    return Case(
+        f"compare: {rows:,} rows and 58 covariates",
+        partial(many_covariates, rows),
+        lambda data: mw.compare(data, "treat", covariates(data)),
+        {"our match and estimate": match_and_estimate},
+        target,
+        size,
+    )
+
+
 def entropy_by_newton(data):
     """Entropy balancing as one would write it in NumPy, to the same precision."""
     x = data[covariates(data)].to_numpy()
@@ -69,11 +109,14 @@ CASES = [
         target=20,
     ),
     *cases("Cardinality", lambda: mw.Cardinality(), sizes=TENTHS),
+    *cases("Cardinality by swaps", lambda: mw.Cardinality(solver="swaps"), "claims", TENTHS),
     *entropy_cases(),
     *cases("Kernel", lambda: mw.Kernel()),
     *cases("Rank distance", lambda: mw.Nearest(distance="rank"), "survey"),
     *cases("Probit score", by_score("probit")),
     *cases("Stepwise score", by_score("stepwise"), "survey", TENTHS),
     *cases("Boosted score", by_score("boosted"), sizes=TENTHS),
-    *cases("Forest score", by_score("forest"), sizes=TENTHS),
+    *forest_cases(),
+    compare_case(500, "small", target=1 / 30),
+    compare_case(5_000, "usual"),
 ]

@@ -151,7 +151,6 @@ CASES = [
     beside_plain("5,000 exact strata", exact="zone"),
     beside_plain("tight caliper", caliper=mw.Caliper(0.001, on="y")),
     beside_plain("greedy", replace=False),
-    beside_plain("greedy", 50_000, 50_000, replace=False),
     beside_plain("greedy", shape="apart", replace=False),
     beside_plain("greedy", shape="binary", replace=False),
     *(

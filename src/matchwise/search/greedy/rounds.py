@@ -268,7 +268,8 @@ def _match_round(
             # Any order gives the same pairs, but close ones first makes for short chains.
             turns = turns[np.argsort(first_distance[units.available.asker_cell[turns]])]
             queries.renew_shortlists(likely, 3 + spare, fewest, progress.searching)
-        spare = min(2 * spare, _MOST_SPARE)
+        # A list that runs out costs less if it can wait for the next batch.
+        spare = min(2 * spare, _MOST_SPARE if may_search else _MOST_SPARE // 2)
 
         may_search |= len(asking) < _FEWEST_TO_PUT_OFF
         state.counters[_TURN] = 0
