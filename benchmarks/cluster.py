@@ -10,7 +10,6 @@ import hashlib
 import json
 import os
 import re
-import resource
 import select
 import signal
 import subprocess
@@ -25,7 +24,7 @@ from pathlib import Path
 import psutil
 
 import matchwise as mw
-from benchmarks import events, load_impacts
+from benchmarks import events, load_impacts, pools
 from matchwise.runtime.progress import listening
 from matchwise.runtime.signals import unwinding_on_stop
 
@@ -59,6 +58,11 @@ JOBS = {
         meter_files,
         lambda folder, client: events.study(folder, client=client).hourly,
         "Reading loads",
+    ),
+    "matching": Job(
+        lambda scale: pools.pool_files("months", 2_000 * scale, 2_000_000 * scale),
+        lambda folder, client: pools.on_disk(mw.Nearest(), folder, client).pairs,
+        "Searching the pool",
     ),
     "load-impacts": Job(
         meter_files,
@@ -133,19 +137,26 @@ class Cluster(ExitStack):
         for host in hosts:
             self.ip("switch", f"link set dev {host} type bridge_slave isolated on")
 
-    def cost(self):
-        """The workers' processor seconds so far, and the bytes that the client has received."""
-        times = [psutil.Process(self.processes[host].pid).cpu_times() for host in WORKERS]
+    def cost(self, of_client):
+        of_workers = " and ".join(usage_of(self.processes[host].pid) for host in WORKERS)
         (port,) = json.loads(self.ip("switch", "-json -stats link show dev client"))
-        return sum(own.user + own.system for own in times), port["stats64"]["tx"]["bytes"]
+        received = port["stats64"]["tx"]["bytes"]
+        return f"workers {of_workers}; client {of_client}; {received / 1e6:.0f} MB to the client"
+
+
+def usage_of(pid):
+    """A process's processor time and peak memory, its start-up included."""
+    times = psutil.Process(pid).cpu_times()
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return f"{times.user + times.system:.1f} s, {int(peak[1]) * 1024 / 1e9:.2f} GB"
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """``strike(cluster)`` is the failure, and ``expected`` is part of how the job should end."""
+    """``strike(cluster)`` is a failure midway, and ``expected`` is part of how the job ends."""
 
     expected: str
-    strike: Callable = lambda cluster: None
+    strike: Callable | None = None
     hides_files: bool = False
     separates_workers: bool = False
 
@@ -214,6 +225,7 @@ def be_the_client(job, folder):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with distributed.Client(SCHEDULER, timeout=SECONDS_UNTIL_HUNG) as client:
         client.wait_for_workers(len(WORKERS))
+    began = time.monotonic()
     try:
         with listening(halt_once):
             ending = checksum(job.run(Path(folder), SCHEDULER))
@@ -221,12 +233,11 @@ def be_the_client(job, folder):
         ending = f"error: {error}"
     except KeyboardInterrupt:
         ending = "interrupted"
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    print(json.dumps([ending, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024]))
+    print(json.dumps([ending, time.monotonic() - began, usage_of(os.getpid())]))
 
 
 def play(name, folder, scenario, local_checksum):
-    """Return how the job ended, the seconds from the failure to its exit, and what it cost."""
+    """Return how the job ended, the seconds from any strike to its exit, and what it cost."""
     with Cluster() as cluster:
         cluster.build()
         if scenario.separates_workers:
@@ -248,7 +259,8 @@ def play(name, folder, scenario, local_checksum):
             if report == "halted\n":
                 # The job goes on first, since a failure may take a while to play out.
                 print(file=client.stdin, flush=True)
-                scenario.strike(cluster)
+                if scenario.strike is not None:
+                    scenario.strike(cluster)
             client.wait(SECONDS_UNTIL_HUNG)
         except subprocess.TimeoutExpired:
             return "hung", SECONDS_UNTIL_HUNG, ""
@@ -257,14 +269,10 @@ def play(name, folder, scenario, local_checksum):
             sys.stderr.write((cluster.scratch / "client.log").read_text())
             return "crashed", seconds, ""
 
-        ending, client_seconds, client_bytes = json.loads(client.stdout.read() or report)
-        cost = ""
-        if scenario is SCENARIOS["undisturbed"]:
-            worker_seconds, received = cluster.cost()
-            cost = (
-                f"workers {worker_seconds:.0f} CPU s; client {client_seconds:.0f} CPU s, "
-                f"{client_bytes / 1e9:.1f} GB, {received / 1e6:.0f} MB received"
-            )
+        ending, whole_job, of_client = json.loads(client.stdout.read() or report)
+        if scenario.strike is None:
+            seconds = whole_job
+        cost = cluster.cost(of_client) if scenario is SCENARIOS["undisturbed"] else ""
         return ending.replace(local_checksum, SAME), seconds, cost
 
 
@@ -282,7 +290,7 @@ def main():
         parser.error("network namespaces need Linux, and root")
 
     unexpected = 0
-    print("| Job | Failure | Ending | Seconds after it | Cost |\n|---|---|---|---|---|")
+    print("| Job | Failure | Ending | Seconds | Cost |\n|---|---|---|---|---|")
     for name in options.jobs or JOBS:
         folder = JOBS[name].files(10 if options.large else 1)
         local_checksum = checksum(JOBS[name].run(folder, None))

@@ -80,12 +80,6 @@ class Impacts:
     energy_by_event: Frame | None
     _forecaster: Forecaster
 
-    @property
-    def differs_from_zero(self) -> bool:
-        """Whether the interval of the overall reduction is known, and leaves out zero."""
-        low, high = self.kw_interval
-        return low > 0 or high < 0
-
     def forecast(
         self,
         weather: ScenarioSource,
