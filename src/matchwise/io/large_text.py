@@ -279,6 +279,7 @@ def _blocks(path: Path, head: bytes) -> Iterator[Block]:
                 # A short end joins the block before it: a footer is told by the data above it.
                 if len(following) < BLOCK_BYTES // 4:
                     yield Block(content + following, lines_before, is_last=True)
+                    advance(1)
                     return
                 yield Block(content, lines_before, is_last=False)
                 # The place in the file as it is stored, since its unpacked size is not known.
