@@ -280,8 +280,8 @@ def _copy_wanted(
             continue
         if is_suspect:
             suspects[meter, side] += 1
-        kind = np.uint32(is_suspect)
-        reach[meter, kind, side] = max(reach[meter, kind, side], abs(load))
+        if abs(load) > reach[meter, np.uint32(is_suspect), side]:
+            reach[meter, np.uint32(is_suspect), side] = abs(load)
         slots[np.uint64(kept)] = first_slot + offsets[meter]
         loads[np.uint64(kept)] = load
         kept += 1
