@@ -81,7 +81,7 @@ def test_missing_and_damaged_files_are_named(tmp_path):
 
 def test_a_cluster_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(mw.MatchwiseError, match=r"matchwise\[cluster\]"):
+    with pytest.raises(mw.MatchwiseError, match=r"dask\[distributed\]"):
         next(partitions.each(len, partitions.split(TABLE), client="never dialled"))
 
 
