@@ -1,7 +1,7 @@
 """The other designs that a referee would ask about, run on a study's own sample."""
 
-import threading
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,8 +27,9 @@ from matchwise.effects.variance.clustered import Clustered
 from matchwise.effects.variance.sandwich import Sandwich
 from matchwise.errors import MatchwiseError
 from matchwise.runtime import memory
-from matchwise.runtime.progress import listening, tracker
-from matchwise.runtime.threads import in_parallel, one_blas_thread, thread_count
+from matchwise.runtime.progress import tracker
+from matchwise.runtime.tasks import in_order
+from matchwise.runtime.threads import one_blas_thread, thread_count
 
 Result = TypeVar("Result")
 
@@ -121,8 +122,8 @@ def run_alternatives(own: AnyDesign, main: MainEffect | None) -> Alternatives:
         rows += filter(None, _side_by_side(row_of, trials))
     else:
         rows += filter(None, map(row_of, trials))
-    in_order = {name: failures[name] for name in (_UNCORRECTED, *methods) if name in failures}
-    return Alternatives(pl.DataFrame(rows), in_order, first_design(own).sample.pool is not None)
+    reasons = {name: failures[name] for name in (_UNCORRECTED, *methods) if name in failures}
+    return Alternatives(pl.DataFrame(rows), reasons, first_design(own).sample.pool is not None)
 
 
 def _other_methods(own: Design, effect: Effect | None) -> dict[str, Method]:
@@ -134,25 +135,15 @@ def _other_methods(own: Design, effect: Effect | None) -> dict[str, Method]:
 
 
 def _side_by_side(work: Callable[[_Trial], Result], trials: list[_Trial]) -> list[Result]:
-    """Work on all threads. After Ctrl-C, each stops when it next reports progress."""
-    is_over = threading.Event()
-
-    def stop_if_over(task: str, share_done: float) -> None:
-        if is_over.is_set():
-            raise KeyboardInterrupt
-
-    def stoppable(trial: _Trial) -> Result:
-        with listening(stop_if_over):
-            return work(trial)
-
     advance = tracker("Trying other designs")
     advance(0)
-    try:
-        with one_blas_thread():
-            # The last designs keep the most units and take longest, so they start first.
-            return in_parallel(stoppable, trials[::-1], advance)[::-1]
-    finally:
-        is_over.set()
+    results: list[Result] = []
+    # The last designs keep the most units and take longest, so they start first.
+    with one_blas_thread(), closing(in_order(work, trials[::-1])) as found:
+        for result in found:
+            results.insert(0, result)
+            advance(len(results) / len(trials))
+    return results
 
 
 def _is_worth_threads(sample: Sample) -> bool:

@@ -12,7 +12,7 @@ from matchwise.data.attrition import Unheld
 from matchwise.data.pool import Draw, Moments
 from matchwise.data.sample import Sample
 from matchwise.design.pools.files import stacked
-from matchwise.design.pools.lots import CHANCE, KEY, chosen, keys_of, lots_of
+from matchwise.design.pools.lots import CHANCE, KEY, KeySet, keys_of, lots_of
 from matchwise.design.pools.parts import Part
 from matchwise.design.pools.passes import Passes, require_room
 from matchwise.design.pools.survey import Survey, tally_of
@@ -28,7 +28,9 @@ def fetch(
     """
     reader = passes.reader
     chances = pl.concat(draws).group_by(KEY).max()
-    wanted = pl.concat([chances, *extras, chosen(reader.keys(reader.anchor))])[KEY].unique()
+    wanted = KeySet(
+        np.concatenate([reader.keys(reader.anchor), *(each[KEY] for each in (chances, *extras))])
+    )
     columns = passes.table.columns
     require_room(len(wanted), len(columns), "units", "Save the files with fewer columns.")
     among = partial(_among, reader.id_columns, reader.seed, wanted)
@@ -56,10 +58,10 @@ def speaking_for(found: Survey, part: Part, sample: Sample, chances: Floats) -> 
 
 
 def _among(
-    id_columns: Sequence[str], seed: int, wanted: pl.Series, table: pl.DataFrame
+    id_columns: Sequence[str], seed: int, wanted: KeySet, table: pl.DataFrame
 ) -> pl.DataFrame:
     keys = keys_of([table[name] for name in id_columns], seed)
-    return table.filter(pl.Series(keys).is_in(wanted.implode()))
+    return table[wanted.places_in(keys)]
 
 
 def _calibrated(sample: Sample, stands_for: Floats, of_pool: Moments) -> Floats:

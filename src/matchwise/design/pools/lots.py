@@ -16,6 +16,8 @@ KEY = "key"
 CHANCE = "chance"
 Keys = NDArray[np.uint64]
 
+_LEADING_BITS = 24
+_OTHER_BITS = np.uint64(64 - _LEADING_BITS)
 # The constants of the FNV-1a hash.
 _FNV_START = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
@@ -42,6 +44,24 @@ def keys_of(ids: Sequence[pl.Series], seed: int) -> Keys:
 def lots_of(keys: Keys) -> Floats:
     """Uniform numbers from 0 to 1. A unit is drawn if its lot is below its chance."""
     return (keys >> np.uint64(11)) / 2.0**53
+
+
+class KeySet:
+    """Finds some keys among many. Their leading bits rule out most others at a glance."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = np.unique(keys)
+        self._leads = np.zeros(2**_LEADING_BITS, bool)
+        self._leads[self._keys >> _OTHER_BITS] = True
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def places_in(self, keys: Keys) -> Ints:
+        possible = np.flatnonzero(self._leads[keys >> _OTHER_BITS])
+        nearest = self._keys.take(np.searchsorted(self._keys, keys[possible]), mode="clip")
+        places: Ints = possible[nearest == keys[possible]]
+        return places
 
 
 def chosen(keys: Keys, chances: Floats | float = 1.0) -> pl.DataFrame:

@@ -29,7 +29,7 @@ from matchwise.runtime import memory
 
 Result = TypeVar("Result")
 
-_LONGEST_IN_STRETCHES = 5
+_LONGEST_IN_STRETCHES = 8
 _ROWS_PER_ANCHOR_ROW = 8
 _CONTROLS_FROM_A_STRETCH = 200
 _MOST_LEVELS_SHOWN = 2_000
@@ -58,7 +58,7 @@ class Passes:
 
     @property
     def longest_part(self) -> int:
-        """The rows for a search, which gains from long parts. They take it about 0.7 GB."""
+        """The rows for a search, which gains from long parts. They take it about 1 GB."""
         return max(
             _LONGEST_IN_STRETCHES * files.STRETCH_CELLS // self.width, len(self.reader.anchor)
         )

@@ -67,8 +67,8 @@ def matched_in_batches(
     """Sort the controls into batches of whole strata, and keep those that the method matches."""
     largest = int(strata.sizes.max())
     require_room(largest, passes.width, "controls of one stratum", _SMALLER_STRATA)
-    # Matching without replacement takes about twice the memory of a search.
-    batch_of = (np.cumsum(strata.sizes) - strata.sizes) // (passes.longest_part // 2)
+    # Matching without replacement takes up to three times the memory of a search.
+    batch_of = (np.cumsum(strata.sizes) - strata.sizes) // (passes.longest_part // 3)
     batches = set()
     for table in passes.each(partial(_with_batches, method, batch_of), "Sorting into strata"):
         for (batch,), rows in table.partition_by(_BATCH, as_dict=True, include_key=False).items():

@@ -36,9 +36,12 @@ def flexible_model(task: CorrectionTask) -> ArmModel:
     flexible = _Flexible(task)
     advance(0.2)
     points = points_for_differences(flexible.start, flexible.local_columns)
-    if points is not None:
-        return differences_model(task, flexible.rows, flexible.start, points)
-    return flexible.model(advance)
+    if points is None:
+        model = flexible.model(advance)
+    else:
+        model = differences_model(task, flexible.rows, flexible.start, points)
+    advance(1)
+    return model
 
 
 class ChosenTerms(NamedTuple):
