@@ -8,6 +8,8 @@ from typing import Any, Literal
 FOR_OVERLAP = "Keep to the units that can be compared, with trim='crump' or narrower bounds."
 FOR_IMBALANCE = "Try compare() to find a better design."
 
+Severity = Literal["warning", "note"]
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:
@@ -30,7 +32,7 @@ class Finding:
     code: str
     message: str
     data: Mapping[str, Any] = field(default_factory=dict)
-    severity: Literal["warning", "note"] = "warning"
+    severity: Severity = "warning"
     evidence: str = field(default="", repr=False, compare=False)
 
     def about(self, subject: str) -> "Finding":

@@ -172,7 +172,8 @@ def test_identifiers_among_the_covariates_are_noticed():
         ((DATA.with_columns(age=1), "treat", ["age"]), "Every covariate is constant"),
         ((DATA.with_columns(age=["a", "b"]), "treat", ["age"]), "Convert it"),
         ((DATA.clear(), "treat", ["age"]), "no rows"),
-        (("people.csv", "treat", ["age"]), "matchwise.read"),
+        (("people.csv", "treat", ["age"]), "no such file"),
+        ((3, "treat", ["age"]), "matchwise.read"),
     ],
 )
 def test_bad_input_is_explained(arguments, message):

@@ -20,6 +20,11 @@ class Moments:
     size: int
     mass: float
 
+    def of_first(self, count: int) -> "Moments":
+        """The moments of the first ``count`` columns."""
+        correlation = self.correlation[:count, :count]
+        return Moments(self.mean[:count], self.sd[:count], correlation, self.size, self.mass)
+
 
 class Draw(NamedTuple):
     """How the controls that are held represent the others. Arrays cover the rows of the data.
@@ -28,11 +33,14 @@ class Draw(NamedTuple):
     ----------
     stands_for
         How many units of the pool each row counts as, when the pool is described.
+    chances
+        The chance that each row had of being held.
     is_random
         Marks the treated, and a simple random sample of the controls.
     """
 
     stands_for: Floats
+    chances: Floats
     is_random: Bools
 
 
@@ -46,6 +54,8 @@ class Pool:
         The number of units.
     effective_controls
         Kish's effective number of controls, under any sampling weights.
+    weighted_controls
+        How many controls would have a weight, if the design holds only a draw of them.
     moments
         Of the covariates, as numbers.
     sds, edges
@@ -57,6 +67,7 @@ class Pool:
     size: int
     effective_controls: float
     moments: Moments
+    weighted_controls: int | None = None
     draw: Draw | None = None
     sds: Mapping[str, float] = field(default_factory=dict)
     edges: Mapping[str, Floats] = field(default_factory=dict)

@@ -130,6 +130,14 @@ class Sample:
         stands_for = self.pool.draw.stands_for[self.rows]
         return stands_for if self.weights is None else stands_for * self.weights
 
+    @property
+    def draw_chances(self) -> Floats | None:
+        """Each unit's chance of being held, if the controls in use were drawn from a large pool."""
+        pool = self.pool
+        if pool is None or pool.draw is None or pool.weighted_controls is None:
+            return None
+        return pool.draw.chances[self.rows]
+
     def random_part(self) -> "Sample":
         """This sample or, of a large pool, the treated and the random controls alone."""
         if self.pool is None or self.pool.draw is None:

@@ -107,6 +107,15 @@ class Design(Assignment, Displayable):
         """How many of the units whose effect is wanted the design keeps."""
         return int(np.count_nonzero(self.unit_weights.is_target))
 
+    @property
+    def undrawn_controls(self) -> int:
+        """Those of a large pool that would have had a weight, but were not drawn."""
+        pool = self.sample.pool
+        if pool is None or pool.weighted_controls is None:
+            return 0
+        in_use = np.count_nonzero(self.unit_weights.donor[self.sample.control_rows])
+        return max(pool.weighted_controls - int(in_use), 0)
+
     @cached_property
     def attrition(self) -> Attrition:
         """The rows excluded from the sample, and then the targets left without a match."""
@@ -258,8 +267,8 @@ class Design(Assignment, Displayable):
         Parameters
         ----------
         later
-            A table with the design's id, in any order. Without an id it needs the same pandas
-            index, or else must be the same table with more columns.
+            A table with the design's id, in any order, or its files. Without an id it needs the
+            same pandas index, or else must be the same table with more columns.
 
         Returns
         -------
@@ -275,6 +284,9 @@ class Design(Assignment, Displayable):
         >>> design.with_data(data.select("id", "re78")).matched().columns
         ['id', 'treat', 'age', 're78', 'weight']
         """
+        from matchwise.design.pools.later import later_table
+
+        later = later_table(later, self.sample, self.source_columns)
         joined = join_later(self.sample, later, self.source_columns)
 
         def attached(sample: Sample) -> Sample:

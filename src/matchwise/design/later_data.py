@@ -120,7 +120,7 @@ def _source_rows(sample: Sample, later: Frame, fixed: Collection[str]) -> tuple[
     source_row = pl.Series(positions).replace(-1, None)
     if later.index.equals(type(later)(index=range(len(later))).index):
         # Such an index may only count the later rows, and name nobody.
-        _require_same_values(sample, later, source_row, fixed)
+        require_same_values(sample, later, source_row, fixed)
     _refuse_shuffled_columns(sample, later, source_row)
     return source_row, "the index"
 
@@ -188,24 +188,24 @@ def _positions(ids: pl.Series, later_ids: pl.Series) -> pl.Series:
 
 def _require_same_rows(sample: Sample, later: Frame, fixed: Collection[str]) -> None:
     if len(later) != len(sample.data):
-        raise _unidentified(f"it has {len(later):,} rows where the design has {len(sample.data):,}")
-    _require_same_values(sample, later, pl.int_range(len(later), eager=True), fixed)
+        raise unidentified(f"it has {len(later):,} rows where the design has {len(sample.data):,}")
+    require_same_values(sample, later, pl.int_range(len(later), eager=True), fixed)
 
 
-def _require_same_values(
+def require_same_values(
     sample: Sample, later: Frame, source_row: pl.Series, fixed: Collection[str]
 ) -> None:
     """Without ids, only the design's own columns can show that a row is the same unit's."""
     is_found = source_row.is_not_null()
     for name in fixed:
         if _same_column(name, column_names(later)) is None:
-            raise _unidentified(f"it lacks {name!r}")
+            raise unidentified(f"it lacks {name!r}")
         later_values = column(later, name).gather(source_row.drop_nulls())
         if not agree(column(sample.data, name).filter(is_found), later_values):
-            raise _unidentified(f"it has other values in {name!r}")
+            raise unidentified(f"it has other values in {name!r}")
 
 
-def _unidentified(why: str) -> MatchwiseError:
+def unidentified(why: str) -> MatchwiseError:
     return MatchwiseError(
         f"The design has no id to join the later data by, and that is not the same table with more "
         f"columns: {why}. Match with id=, and include that column in the later data."

@@ -13,11 +13,12 @@ from matchwise.effects.corrections.correction import CorrectionKind
 from matchwise.effects.inference import NO_VARIANCE, Inferred
 from matchwise.effects.scales import Measure
 from matchwise.effects.variance.robust import FEW_DEGREES_OF_FREEDOM
-from matchwise.findings import FOR_OVERLAP, Finding
+from matchwise.findings import FOR_OVERLAP, Finding, Severity
 from matchwise.stats.estimate import Estimate
 
 # An allowance for extrapolation is worth a finding once it is this share of the sampling error.
 _NOTABLE_ALLOWANCE = 0.75
+_NOTABLE_COST_OF_DRAW = 0.1
 _UNWEIGHTED = ("none", "linear", "curved")
 
 
@@ -110,12 +111,28 @@ def why_no_error(contrast: Contrast, variance: float) -> str:
 
 def cautions(contrast: Contrast, inferred: Inferred) -> list[Finding]:
     findings = [*_weak_overlap(contrast), *_sign_reversal(contrast, inferred.estimate)]
+    findings += _cost_of_draw(contrast, inferred.estimate)
     if contrast.design.score is not None and not inferred.counts_score:
         message = "The standard error treats the propensity score as known, not as estimated."
         if contrast.correction.kind != "none":
             message += " After a bias correction that fits, this makes little difference."
         findings.append(Finding("score_treated_as_known", message, severity="note"))
     return findings
+
+
+def _cost_of_draw(contrast: Contrast, estimate: Estimate) -> list[Finding]:
+    """A drawn control's noise would have been averaged with that of the 1 / chance like it."""
+    chances = contrast.design.sample.draw_chances
+    squares = estimate.influence**2
+    if chances is None or len(squares) != len(chances) or not squares.any():
+        return []
+    increase = math.sqrt(squares.sum() / (squares @ chances)) - 1
+    message = (
+        f"Only a draw of the pool's weighted controls is held, which makes the standard error "
+        f"about {increase:.0%} larger. With in_memory=True all of them would count."
+    )
+    severity: Severity = "warning" if increase > _NOTABLE_COST_OF_DRAW else "note"
+    return [Finding("cost_of_draw", message, {"increase": increase}, severity)]
 
 
 def _weak_overlap(contrast: Contrast) -> list[Finding]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -75,6 +75,18 @@ def decisions_of(data: object) -> tuple[Decision, ...]:
 def shown_name(path: Path) -> str:
     """The file's name as text that can be printed and saved, whatever bytes it is made of."""
     return os.fsencode(path.name).decode(errors="replace")
+
+
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """The files' names; or if some are the same, their paths within the folder that holds all."""
+    names = [shown_name(path) for path in paths]
+    if len(set(names)) == len(set(paths)):
+        return names
+    absolute = [path.absolute() for path in paths]
+    top = os.path.commonpath([path.parent for path in absolute])
+    return [
+        os.fsencode(path.relative_to(top).as_posix()).decode(errors="replace") for path in absolute
+    ]
 
 
 def file_read(path: Path, rows: int, columns: int) -> Decision:

@@ -17,6 +17,7 @@ from matchwise.io.frames import Frame, to_polars
 from matchwise.io.reading import Decision
 
 _NOT_NEEDED = "not needed as a match"
+_NOT_DRAWN = "not drawn, though it would have a weight"
 
 
 class Step(NamedTuple):
@@ -134,11 +135,10 @@ def _group_steps(design: Design, title: str, treated: bool) -> list[Step]:
         unused = unused.without(reason, units[is_unused[units]])
     is_weighted = design.links is None
     spare = "given no weight" if is_weighted else _NOT_NEEDED
-    if any(each.code == "pool_not_held" and each.data["weights_drawn"] for each in design.findings):
-        spare += ", or not drawn"
     removed = unused.without(spare, is_unused).counts(treated)
     if not treated:
-        removed[spare] += sample.attrition.spare_controls
+        removed[spare] += sample.attrition.spare_controls - design.undrawn_controls
+        removed[_NOT_DRAWN] = design.undrawn_controls
     kept = eligible - sum(removed.values())
     return [*steps, _step("Weighted" if is_weighted else "Matched", kept, removed)]
 

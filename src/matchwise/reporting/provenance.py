@@ -13,6 +13,7 @@ import polars as pl
 from matchwise import __version__
 from matchwise.io.exports.columns import map_columns, pandas_columns
 from matchwise.io.frames import Frame, is_pandas, to_polars
+from matchwise.io.reading import distinct_names
 from matchwise.reporting.blocks import (
     Block,
     Code,
@@ -44,7 +45,7 @@ def frame_checksum(data: Frame) -> str:
 
 
 def rerun_section(view: View, files: Sequence[Path] = (), study: str = "") -> Section:
-    """Describe a result's origins. Only files' names appear, never their folders."""
+    """Describe a result's origins. Files' folders appear only where their names repeat."""
     blocks: list[Block] = []
     if view.settings:
         blocks.append(_settings_table(view.settings))
@@ -70,7 +71,7 @@ def _hashable(column: pl.Series) -> pl.Series:
 
 def _files_table(files: Sequence[Path]) -> Table:
     columns = {
-        "Input file": [printable(file.name) for file in files],
+        "Input file": list(map(printable, distinct_names(files))),
         "Bytes": [file.stat().st_size for file in files],
         "SHA-256": [file_checksum(file) for file in files],
     }

@@ -6,6 +6,7 @@ result is awaited, the cluster is watched. The coroutines here run in the client
 """
 
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -66,16 +67,21 @@ def workers(
         threads = sum(client.sync(_running_workers, client).values())
         # The work is sent once, as a task's result. Unlike scattered data, that is rebuilt when
         # the worker that held it dies.
-        pickled_work = client.submit(bytes, cloudpickle.dumps(work), pure=False)
+        pickled_work = _submit(client, bytes, cloudpickle.dumps(work))
         run = _checked_runner(RELEASE)
 
         def submit(task: Any) -> _RemoteTask:
             _require_scheduler(client)
-            return _RemoteTask(
-                client.submit(run, pickled_work, cloudpickle.dumps(task), pure=False)
-            )
+            return _RemoteTask(_submit(client, run, pickled_work, cloudpickle.dumps(task)))
 
         yield submit, 2 * threads + 1
+
+
+def _submit(client: Client, function: Callable[..., Any], *arguments: Any) -> Any:
+    with warnings.catch_warnings():
+        # Dask would advise scattering large arguments, which a lost worker would take with it.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(function, *arguments, pure=False)
 
 
 def _connect(address: str) -> Client:

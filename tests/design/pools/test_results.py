@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import matchwise as mw
+from matchwise.cli import main
 from matchwise.reporting.flow import design_flow
 from matchwise.reporting.views.design import unit_counts
 from tests.design.pools.tables import X, patients, saved
@@ -145,3 +146,57 @@ def test_a_refusal_names_a_held_row_by_its_id(table, folder):
     later = table.select("id", later=pl.when(pl.col("id") != unit).then("y"))
     with pytest.raises(mw.MatchwiseError, match=f"first in the row with the id '{unit}'"):
         mw.estimate(design, "later", data=later, missing="error")
+
+
+def test_table_one_is_exact_for_the_columns_behind_terms_and_strata(table, folder):
+    options = {"id": "id", "method": mw.Nearest(exact="plan")}
+    found, wanted = (
+        mw.balance(mw.match(data, "treat", "log(income) + I(visits > 2)", **options, **more))
+        for data, more in ((folder, {"in_memory": False}), (table, {}))
+    )
+    # Only controls have the plan "legacy", so it is what the other plans leave.
+    columns = ["smd", "mean_control", "sd_control", "count_control"]
+    ones = [each.table_one().table[columns] for each in (found, wanted)]
+    np.testing.assert_allclose(*ones, rtol=1e-5, atol=1e-3)
+    assert "estimated from a random sample" in str(found.table_one()).replace("\n", " ")
+
+
+@pytest.mark.parametrize("method", [mw.Entropy(), mw.Coarsened(bins=2)])
+def test_a_draw_is_counted_and_makes_nothing_look_more_robust(table, folder, method):
+    design, expected = both(table, folder, method=method)
+    counts, whole = (unit_counts(each)["controls"] for each in (design, expected))
+    assert counts["used"] + counts["undrawn"] == whole["used"]
+    assert counts["spare"] == whole["spare"]
+    effect, in_memory = (mw.estimate(each, "y") for each in (design, expected))
+    found, wanted = (mw.sensitivity(each).robustness_value for each in (effect, in_memory))
+    assert found == pytest.approx(wanted, rel=0.15)
+
+
+def test_an_effect_says_what_the_draw_costs_it(table, folder):
+    later = table.select("id", noisy=pl.col("risk") * (7 - 6 * pl.col("treat")))
+    effect, whole = (
+        mw.estimate(each, "noisy", data=later) for each in both(table, folder, method=mw.Entropy())
+    )
+    (cost,) = (each for each in effect.findings if each.code == "cost_of_draw")
+    assert cost.severity == "warning"
+    assert 1 + cost.data["increase"] == pytest.approx(effect.std_error / whole.std_error, rel=0.1)
+
+
+@pytest.mark.parametrize("ids", ["id", None])
+def test_later_outcomes_may_be_in_files_or_in_the_same_table(table, folder, tmp_path, ids):
+    design = mw.match(folder, "treat", X[1:], id=ids, in_memory=False)
+    expected = mw.estimate(design, "y").interval
+    loaded = mw.load(design.save(tmp_path / "design.mw"))
+    for later in (folder, table):
+        assert mw.estimate(loaded, "y", data=later).interval == expected
+    assert main(["estimate", str(tmp_path / "design.mw"), str(folder), "--outcome", "y"]) == 0
+    if ids is None:
+        for later in (table.reverse(), table.head(-1)):
+            with pytest.raises(mw.MatchwiseError, match="not the same table"):
+                mw.estimate(loaded, "y", data=later)
+
+
+def test_a_refusal_counts_the_gaps_of_the_whole_pool(table, folder):
+    gaps = table["age"].null_count()
+    with pytest.raises(mw.MatchwiseError, match=f"Of all the 6,100 rows, {gaps} have gaps"):
+        mw.match(folder, "treat", X, in_memory=False)

@@ -18,7 +18,7 @@ from matchwise.cli.flags.flag import Flag
 from matchwise.cli.groups import effects, panel
 from matchwise.cli.groups.outcomes import has_outcome
 from matchwise.cli.groups.output import output_flags
-from matchwise.cli.groups.reading import READING_GROUP, TEXT, reading_flags
+from matchwise.cli.groups.reading import READING_GROUP, TEXT, read_options, reading_flags
 from matchwise.cli.groups.tables import table_one_flags
 from matchwise.cli.request import Request
 from matchwise.errors import MatchwiseError
@@ -98,10 +98,14 @@ def _with_later_data(request: Request, design: "AnyDesign") -> "AnyDesign":
 
     from matchwise.cli.rows import read_stacked
     from matchwise.design.imputed import first_design
+    from matchwise.design.pools.opening import Files
     from matchwise.io.frames import column
 
     # Ids that the design holds as text are read as text again, so that "007" finds "007".
     first = first_design(design)
     ids = effects.id_columns(first)
     text = [name for name in ids if column(first.sample.data, name).dtype == pl.String]
+    if first.sample.pool is not None:
+        text += request.get("text") or ()
+        return design.with_data(Files(request.get("data"), read_options(request), text))
     return design.with_data(read_stacked(request, request.get("data"), text).frame)

@@ -17,7 +17,10 @@ from matchwise.design.pools.survey import Survey
 from matchwise.design.weighting.entropy import TOLERANCES, Entropy, Goal
 
 
-def drawn_by_weight(found: Survey, passes: Passes, method: Entropy, most: int) -> pl.DataFrame:
+def drawn_by_weight(
+    found: Survey, passes: Passes, method: Entropy, most: int
+) -> tuple[pl.DataFrame, int]:
+    """About ``most`` controls, and the number that they were drawn from."""
     _, pilot = found.pilot(passes)
     goal = method.fit(pilot, "ATT", passes.reader.seed)
     # The pool may allow a balance that the pilot does not, and near balance shows where to look.
@@ -30,15 +33,18 @@ def drawn_by_weight(found: Survey, passes: Passes, method: Entropy, most: int) -
     assert pilot.pool is not None and pilot.pool.draw is not None
     stands_for = pilot.pool.draw.stands_for[pilot.rows[rows]]
     shift = chances_in_proportion(_log_weights(goal, slopes, rows), stands_for, most)
-    return pl.concat(passes.each(partial(_draw, method, slopes, shift), "Choosing controls"))
+    parts = passes.each(partial(_draw, method, slopes, shift), "Choosing controls")
+    draws, counts = zip(*parts, strict=True)
+    return pl.concat(draws), sum(counts)
 
 
-def _draw(method: Entropy, slopes: Floats, shift: float, part: Part) -> pl.DataFrame:
+def _draw(method: Entropy, slopes: Floats, shift: float, part: Part) -> tuple[pl.DataFrame, int]:
     goal = method.fit(part.sample, "ATT", part.reader.seed)
     rows = np.intersect1d(
         goal.weighable(False, method.tolerance), part.controls, assume_unique=True
     )
-    return drawn(part.keys[rows], as_chances(_log_weights(goal, slopes, rows) + shift))
+    chances = as_chances(_log_weights(goal, slopes, rows) + shift)
+    return drawn(part.keys[rows], chances), len(rows)
 
 
 def _log_weights(goal: Goal, slopes: Floats, rows: Ints) -> Floats:

@@ -14,7 +14,7 @@ from matchwise.arrays import Ints
 from matchwise.errors import MatchwiseError, with_rows_named
 from matchwise.io import partitions
 from matchwise.io.files.columns import present
-from matchwise.io.reading import Decision, shown_name
+from matchwise.io.reading import Decision, distinct_names
 from matchwise.io.stacking import stack
 from matchwise.runtime.cluster import Client
 from matchwise.runtime.progress import tracker
@@ -48,9 +48,9 @@ class Places(NamedTuple):
             yield
         except MatchwiseError as error:
             message = with_rows_named(str(error), place, len(table))
-            if message == str(error):
-                raise
-            raise MatchwiseError(f"{message} (Counts are of one part of the files.)") from error
+            if message != str(error):
+                error.args = (f"{message} That count is of only some of the files' rows.",)
+            raise
 
 
 class _Stretch(NamedTuple):
@@ -96,7 +96,7 @@ class StoredTable:
         for partition, height in zip(self.partitions, self.heights, strict=True):
             starts.setdefault(partition.path, position)
             position += height
-        return Places([shown_name(path) for path in starts], np.array(list(starts.values())))
+        return Places(distinct_names(list(starts)), np.array(list(starts.values())))
 
     def each(
         self,

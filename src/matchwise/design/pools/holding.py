@@ -16,7 +16,15 @@ from matchwise.design.pools.lots import CHANCE, KEY, KeySet, keys_of, lots_of
 from matchwise.design.pools.parts import Part
 from matchwise.design.pools.passes import Passes, require_room
 from matchwise.design.pools.survey import Survey, tally_of
+from matchwise.design.weights import relative_weights
+from matchwise.findings import Finding
 from matchwise.stats.tilting import tilt
+
+_NOT_EXACT = Finding(
+    "pool_described_roughly",
+    "The controls held cannot be weighted to the pool's means and variances, as can happen with "
+    "far outliers. So all figures from before matching are estimates from the random sample.",
+)
 
 
 def fetch(
@@ -41,9 +49,11 @@ def fetch(
     return part, keys.replace_strict(chances[KEY], chances[CHANCE], default=1.0).to_numpy()
 
 
-def speaking_for(found: Survey, part: Part, sample: Sample, chances: Floats) -> Sample:
+def speaking_for(
+    found: Survey, part: Part, sample: Sample, chances: Floats, weighted_controls: int | None = None
+) -> Sample:
     """The part's ``sample`` with the counts of the pool, and weights that give its moments."""
-    pool = found.passes.reader.pool
+    pool = sample.pool or found.passes.reader.pool
     assert pool is not None
     unheld = found.tally - tally_of(sample.attrition)
     attrition = replace(
@@ -51,10 +61,16 @@ def speaking_for(found: Survey, part: Part, sample: Sample, chances: Floats) -> 
     )
     stands_for = 1 / chances
     rows = sample.rows[sample.control_rows]
-    stands_for[rows] = _calibrated(sample, stands_for[rows], found.controls)
+    factors, are_exact = _calibration(part, sample, stands_for[rows], found.controls)
+    stands_for[rows] *= factors
     is_random = (lots_of(part.reader.keys(part.table)) < found.chance) | (attrition.arm == 1)
-    pool = replace(sample.pool or pool, draw=Draw(stands_for, is_random))
-    return replace(sample, attrition=attrition, pool=pool)
+    draw = Draw(stands_for, chances, is_random)
+    return replace(
+        sample,
+        attrition=attrition,
+        pool=replace(pool, draw=draw, weighted_controls=weighted_controls),
+        findings=sample.findings if are_exact else (*sample.findings, _NOT_EXACT),
+    )
 
 
 def _among(
@@ -64,20 +80,21 @@ def _among(
     return table[wanted.places_in(keys)]
 
 
-def _calibrated(sample: Sample, stands_for: Floats, of_pool: Moments) -> Floats:
-    """The nearest weights under which the controls have the pool's means and variances."""
+def _calibration(
+    part: Part, sample: Sample, stands_for: Floats, of_pool: Moments
+) -> tuple[Floats, bool]:
+    """Factors that give the controls the pool's means and variances, and whether they manage to."""
     controls = sample.control_rows
     mass = stands_for if sample.weights is None else stands_for * sample.weights[controls]
     terms = []
-    for number in np.flatnonzero(np.diag(of_pool.correlation)):
-        variable = sample.covariates.numeric[number]
+    for number, variable in enumerate(part.reader.described(sample)):
+        if not of_pool.correlation[number, number]:
+            continue
         standard = (variable.values[controls] - of_pool.mean[number]) / of_pool.sd[number]
         terms.append(standard)
         if not variable.is_binary:
             excess = standard**2 - (1 - 1 / of_pool.size)
             terms.append(excess / max(np.sqrt(np.average(excess**2, weights=mass)), 1))
-    factors = np.ones(len(controls))
-    if terms and (found := tilt(np.array(terms), mass)).is_balanced:
-        factors = np.exp(found.exponents - found.exponents.max())
-    calibrated: Floats = stands_for * factors * (of_pool.mass / (mass @ factors))
-    return calibrated
+    found = tilt(np.array(terms or [np.zeros(len(controls))]), mass)
+    factors = relative_weights(found.exponents * found.is_balanced)
+    return factors * (of_pool.mass / (mass @ factors)), found.is_balanced

@@ -17,6 +17,7 @@ from matchwise.data.covariates import Variable
 from matchwise.data.pool import Moments, Pool
 from matchwise.data.sample import Sample, read_sample
 from matchwise.design.match_steps import with_score_inputs
+from matchwise.design.pools.described import further_terms
 from matchwise.design.pools.files import ROW, Places, stacked
 from matchwise.design.pools.lots import Keys, keys_of
 from matchwise.design.pools.opening import Vocabulary
@@ -124,6 +125,7 @@ class PartReader:
 
     arguments: Mapping[str, Any]
     models: Sequence[Propensity]
+    exact: tuple[str, ...]
     seed: int
     vocabulary: Vocabulary
     places: Places
@@ -174,10 +176,15 @@ class PartReader:
         return sample
 
     def variables(self, sample: Sample) -> list[Variable]:
-        """The covariates, and those of the scores."""
+        """The covariates, those of the scores, and the further terms that are described."""
         formulas = [model.covariates for model in self.models if model.covariates is not None]
         every = [sample.covariates, *map(sample.more_covariates, formulas)]
-        return [variable for covariates in every for variable in covariates.variables]
+        variables = [variable for covariates in every for variable in covariates.variables]
+        return [*variables, *further_terms(sample, self.exact)]
+
+    def described(self, sample: Sample) -> list[Variable]:
+        """The terms whose moments over the pool are known, the covariates' first."""
+        return [*sample.covariates.numeric, *further_terms(sample, self.exact)]
 
     def keys(self, table: pl.DataFrame) -> Keys:
         return keys_of([table[name] for name in self.id_columns], self.seed)

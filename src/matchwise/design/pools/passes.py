@@ -21,6 +21,7 @@ from matchwise.data.treatment import read_arms
 from matchwise.design.method import Method
 from matchwise.design.pools import files
 from matchwise.design.pools.files import ROW, StoredTable, stacked
+from matchwise.design.pools.later import rows_numbered
 from matchwise.design.pools.opening import Vocabulary
 from matchwise.design.pools.parts import Part, PartReader
 from matchwise.distances.embedding import combined_moments, moments
@@ -50,7 +51,7 @@ class Passes:
     def anchor(self) -> Part:
         return self.reader.with_anchor()
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The values that a unit has once it is read."""
         variables = self.reader.variables(self.anchor.sample)
@@ -153,9 +154,12 @@ def first_passes(
         table = table.with_decision(filtered)
 
     row_id = None if ids else row_id_name(table.columns)
+    if row_id is not None:
+        table = table.with_decision(rows_numbered(row_id, table.row_count))
     reader = PartReader(
         arguments={**arguments, "id": arguments["id"] if ids else row_id},
         models=method.score_models,
+        exact=method.exact_columns,
         seed=seed,
         vocabulary=vocabulary,
         places=table.places,

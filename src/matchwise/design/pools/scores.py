@@ -67,7 +67,8 @@ def fit_score(found: Survey, passes: Passes, model: Propensity) -> FittedScore:
     fit = fit_binary(
         points, pilot.treated, model.link, pilot.pool_weights, model.penalty, start, over_pool
     )
-    if fit.separation is not None:
+    # With an outlier, a fit in memory does not settle either, and is used as it stands.
+    if fit.separation is not None and rough.fit.separation is None:
         raise MatchwiseError(
             f"The {model.description} has no best fit to the whole pool. Merge rare levels, or "
             "shrink the fit with Propensity(penalty=1)."

@@ -40,7 +40,8 @@ class Survey:
         """The anchor and the random controls; and their sample, weighted to stand for the pool."""
         part = passes.reader.with_anchor(passes.completed(self.random))
         is_drawn = part.is_among(self.random)
-        draw = Draw(np.where(is_drawn, 1 / self.chance, 1.0), is_drawn)
+        chances = np.where(is_drawn, self.chance, 1.0)
+        draw = Draw(1 / chances, chances, is_drawn)
         assert part.sample.pool is not None
         return part, replace(part.sample, pool=replace(part.sample.pool, draw=draw))
 
@@ -76,6 +77,22 @@ def survey(passes: Passes, chance: float) -> Survey:
     raise read_unevenly(odd)
 
 
+def gaps_in_pool(passes: Passes) -> str:
+    """A sentence on all that ``missing="drop"`` would leave out."""
+    dropping = passes.knowing(arguments={**passes.reader.arguments, "missing": "drop"})
+    counts: Counter[str] = Counter()
+    for tally in dropping.each(_tally, "Counting the gaps"):
+        for (reason, _), rows in tally.items():
+            if reason is not None and reason.endswith("is missing"):
+                counts[reason] += rows
+    reasons = "; ".join(f"{reason} ({rows:,})" for reason, rows in counts.items())
+    return f"Of all the {passes.table.row_count:,} rows, {counts.total():,} have gaps: {reasons}."
+
+
+def _tally(part: Part) -> Tally:
+    return tally_of(part.sample.attrition, part.first_own)
+
+
 def tally_of(attrition: Attrition, first_row: int = 0) -> Tally:
     tally: Tally = Counter()
     for reason, rows in [(None, np.flatnonzero(attrition.kept)), *attrition.removals]:
@@ -100,7 +117,7 @@ def _summed_up(passes: Passes, seen: Sequence[_Seen], chance: float) -> Survey:
     pool = Pool(
         size=treated.size + controls.size,
         effective_controls=controls.mass**2 / sum(each.squared_weights for each in seen),
-        moments=combined_moments([treated, controls]),
+        moments=combined_moments([treated, controls.of_first(len(treated.mean))]),
     )
     tally: Tally = sum((each.tally for each in seen), Counter())
     random = stacked([each.random for each in seen])
@@ -115,9 +132,9 @@ def _look(reference: Sequence[Variable], chance: float, part: Part) -> _Seen:
     own = [_as_read(each, sample.treated_rows) for each in part.reader.variables(sample)]
     odd = _differing(own, reference)
     weights = np.ones(len(controls)) if sample.weights is None else sample.weights[controls]
-    columns = sample.covariates.columns
+    columns = [each.values for each in part.reader.described(sample)]
     return _Seen(
-        tally=tally_of(sample.attrition, part.first_own),
+        tally=_tally(part),
         witnesses=part.rows(_witnesses(part)),
         random=part.rows(controls[lots_of(part.keys[controls]) < chance]),
         controls=moments_among(controls, columns, sample.weights) if len(controls) else None,

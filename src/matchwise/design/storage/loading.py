@@ -222,6 +222,7 @@ class _Saved:
         return Pool(
             size=record["size"],
             effective_controls=record["effective_controls"],
+            weighted_controls=record["weighted_controls"],
             moments=Moments(**arrays, size=saved["size"], mass=saved["mass"]),
             draw=Draw(*(self._column(table, name) for name in Draw._fields)),
         )

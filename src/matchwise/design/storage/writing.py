@@ -105,6 +105,7 @@ class Contents:
         return {
             "size": pool.size,
             "effective_controls": pool.effective_controls,
+            "weighted_controls": pool.weighted_controls,
             "moments": {
                 name: np.asarray(value).tolist() for name, value in vars(pool.moments).items()
             },

@@ -30,8 +30,13 @@ class ComparedUnits:
         rows = np.flatnonzero(known)
         treated = basis.design.sample.treated[rows]
         weights = basis.weights.total[rows]
+        chances = basis.design.sample.draw_chances
         for arm in (treated, ~treated):
-            weights[arm] *= effective_count(weights[arm]) / weights[arm].sum()
+            size = effective_count(weights[arm])
+            if chances is not None:
+                # In the whole pool, a drawn unit's weight is spread over 1 / chance units.
+                size /= np.average(chances[rows][arm], weights=(weights[arm] / weights.max()) ** 2)
+            weights[arm] *= size / weights[arm].sum()
         outcome = scaled_outcome("", basis.values[rows], known[rows])
         return cls(rows, treated, weights, outcome.values, outcome.unit)
 

@@ -23,7 +23,6 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _EASTERN_ENCODINGS = ["cp1250", "cp1251"]
 _LINES_LOOKED_AT = 2000
 _ENCODING_SAMPLE = 32 * 10**6
-_PLAIN_ASCII = bytes(range(32, 127)) + b"\t\n\r"
 _SEPARATORS = [",", ";", "\t", "|"]
 _ASK_ENCODING = "name its encoding, as in encoding='cp1250'"
 
@@ -72,9 +71,6 @@ def usual_decimal(separator: str) -> str | None:
 
 
 def _find_encoding(data: bytes) -> str:
-    if not data[:_ENCODING_SAMPLE].translate(None, delete=_PLAIN_ASCII):
-        # Most files are, and detection takes longer than a small study.
-        return "ascii"
     from chardet import detect
 
     # The pound sign is a letter in the Eastern code pages, where it would be part of a word.

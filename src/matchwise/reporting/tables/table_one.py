@@ -155,6 +155,11 @@ def _notes(one: TableOne, records: Sequence[Record], is_weighted: bool) -> Itera
     if "category" in summaries:
         yield "For a whole category it is that of Yang and Dalton (2012), which is always pooled."
     yield from _exclusions(one)
+    if not isinstance(one.design, PanelDesign) and one.design.sample.pool is not None:
+        yield (
+            f"For the controls{when}, these are estimated from a random sample: medians, columns "
+            "that the design did not use, and exact columns of many levels."
+        )
     if _repeats_units(one):
         yield (
             "Units counts each unit once in its group. The other figures are of observations: a "

@@ -24,7 +24,7 @@ from matchwise.reporting.tables.balance import (
     with_plain_names,
 )
 from matchwise.reporting.tables.table_one import compared_stages
-from matchwise.reporting.views.design import adjustment
+from matchwise.reporting.views.design import adjustment, input_table
 from matchwise.reporting.views.imbalance import overall_imbalance
 
 _MOST_ROWS = 60
@@ -73,7 +73,7 @@ def view(balance: Balance) -> View:
         blocks=blocks,
         findings=balance.findings,
         methods=paragraph,
-        inputs={"data": design.sample.data},
+        inputs=input_table(design),
         tables=_tables(balance),
         record=partial(record, balance),
     )
@@ -103,6 +103,11 @@ def legend(balance: Balance) -> str:
     )
     if any(term.first.filled is not None for term in balance.terms):
         text += " Means are of the observed values, and rows marked (missing) give the gaps' share."
+    if balance.design.sample.pool is not None:
+        text += (
+            f" Before {adjustment(balance.design)}, KS and any row that is no covariate are "
+            "estimated from a random sample of the controls."
+        )
     return text
 
 

@@ -36,11 +36,16 @@ def view(design: Design) -> View:
         assumptions=assumptions(adjustment(design)),
         methods=design_methods(design),
         settings=_settings(design),
-        inputs={"data": design.sample.data},
+        inputs=input_table(design),
         tables=_tables(design),
         table_rows={} if design.links is None else {"pairs": design.links.pair_count},
         record=lambda: _record(design),
     )
+
+
+def input_table(design: Design) -> dict[str, Frame]:
+    sample = design.sample
+    return {"data" if sample.pool is None else "the rows held of the pool": sample.data}
 
 
 def adjustment(design: Design) -> str:
@@ -96,6 +101,8 @@ def method_line(design: AnyDesign) -> str:
 def _kept_and_dropped(design: Design) -> Section:
     counts = unit_counts(design)
     labels = {"total": "In the data", "used": "Kept", "dropped": "Dropped", "spare": "Not needed"}
+    if design.undrawn_controls:
+        labels["undrawn"] = "Not drawn"
     table: dict[str, list[Any]] = {"Units": list(labels.values())}
     for arm in counts:
         table[arm.capitalize()] = [counts[arm][key] for key in labels]
@@ -145,8 +152,11 @@ def unit_counts(design: Design) -> dict[str, dict[str, int]]:
         }
     unheld = design.attrition.total(False) - counts["controls"]["total"]
     counts["controls"]["total"] += unheld
-    counts["controls"]["spare"] += design.attrition.spare_controls
+    counts["controls"]["spare"] += design.attrition.spare_controls - design.undrawn_controls
     counts["controls"]["dropped"] += unheld - design.attrition.spare_controls
+    if design.undrawn_controls:
+        counts["treated"]["undrawn"] = 0
+        counts["controls"]["undrawn"] = design.undrawn_controls
     return counts
 
 
