@@ -28,7 +28,7 @@ _MOST_FAULTS_NAMED = 20
 _FEW_UNITS = 20
 
 
-class MissingValues(MatchwiseError):
+class MissingValuesError(MatchwiseError):
     """Some columns have gaps where they may not."""
 
 
@@ -287,7 +287,7 @@ def require_complete(variables: Iterable[Variable], remedy: str, rows: Ints | No
     places = ", ".join(named[:_MOST_FAULTS_NAMED])
     if len(named) > _MOST_FAULTS_NAMED:
         places += f" and {len(named) - _MOST_FAULTS_NAMED:,} more"
-    raise MissingValues(f"Values are missing or infinite in {places}. {remedy}")
+    raise MissingValuesError(f"Values are missing or infinite in {places}. {remedy}")
 
 
 def _typed_from_text(series: pl.Series, remark: Callable[[Finding], None]) -> pl.Series:

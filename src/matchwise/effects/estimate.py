@@ -110,7 +110,7 @@ def estimate(
         For a panel design: the periods since treatment started at which to estimate. 0 is the
         first treated period. By default, all that the data has.
     data
-        A table with outcomes that came after the design, joined to it by id.
+        A table with outcomes that came after the design, or its files. It is joined by id.
 
     Returns
     -------

@@ -130,3 +130,11 @@ def test_the_command_filters_and_takes_the_treated_from_their_own_file(table, tm
         assert main([*line, f"--{name}", "--out", f"pairs={tmp_path / name}.csv"]) == 0
     held, left = (pl.read_csv(tmp_path / f"{name}.csv") for name in ("in-memory", "no-in-memory"))
     assert held[:, :2].equals(left[:, :2])
+
+
+def test_a_fill_code_that_unsettles_a_score_is_named(table, tmp_path):
+    first_treated = table["treat"].arg_max()
+    spoiled = table.with_columns(table["income"].clone().scatter(first_treated, 1e12))
+    folder = saved(spoiled, tmp_path / "spoiled")
+    with pytest.raises(mw.MatchwiseError, match=r"'income' holds 1e\+12"):
+        mw.match(folder, "treat", X[:4], method=mw.Nearest(distance="propensity"), in_memory=False)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from matchwise.data.covariates import MissingValues
+from matchwise.data.covariates import MissingValuesError
 from matchwise.data.labels import row_id_name
 from matchwise.data.row_choices import require_some_rows, rows_filtered
 from matchwise.data.sample import Sample, read_sample
@@ -94,7 +94,7 @@ def match_files(
 def _surveyed(passes: Passes) -> Survey:
     try:
         return survey(passes, min(_held_count(_width(passes)) / passes.control_count, 1))
-    except MissingValues as error:
+    except MissingValuesError as error:
         # Whoever decides to drop rows should know how many that would be.
         with suppress(MatchwiseError):
             error.args = (f"{error} {gaps_in_pool(passes)}",)

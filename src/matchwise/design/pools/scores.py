@@ -7,13 +7,15 @@ from functools import partial
 import numpy as np
 
 from matchwise.arrays import Floats, Ints
+from matchwise.data.covariates import Variable
 from matchwise.data.sample import Sample
 from matchwise.design.pools.parts import FittedScore, Part, Separation
 from matchwise.design.pools.passes import Passes, moments_among
 from matchwise.design.pools.survey import Survey
 from matchwise.design.separation import set_aside
-from matchwise.distances.embedding import whitened_by
+from matchwise.distances.embedding import whitened, whitened_by
 from matchwise.distances.propensity import Propensity, SeparationError
+from matchwise.distances.rounding import outlier_error
 from matchwise.errors import MatchwiseError
 from matchwise.runtime.threads import one_blas_thread
 from matchwise.stats.binary_regression import Derivatives, derivatives, fit_binary
@@ -67,13 +69,22 @@ def fit_score(found: Survey, passes: Passes, model: Propensity) -> FittedScore:
     fit = fit_binary(
         points, pilot.treated, model.link, pilot.pool_weights, model.penalty, start, over_pool
     )
-    # With an outlier, a fit in memory does not settle either, and is used as it stands.
-    if fit.separation is not None and rough.fit.separation is None:
-        raise MatchwiseError(
-            f"The {model.description} has no best fit to the whole pool. Merge rare levels, or "
-            "shrink the fit with Propensity(penalty=1)."
-        )
+    if fit.separation is not None:
+        raise _unsettled(model, terms)
     return FittedScore(model, without_columns, fit.coefficients)
+
+
+def _unsettled(model: Propensity, terms: Sequence[Variable]) -> MatchwiseError:
+    problem = f"the {model.description} has no best fit to the whole pool"
+    outlying = whitened([term.values for term in terms]).columns_set_by_outliers()
+    if len(outlying):
+        term = terms[outlying[0]]
+        extreme = max(term.bounds, key=abs)
+        return outlier_error(term.name, extreme, f"and so {problem}", "Otherwise transform it.")
+    return MatchwiseError(
+        f"The likelihood keeps rising, so {problem}. Merge rare levels, or shrink the fit with "
+        "Propensity(penalty=1)."
+    )
 
 
 def _terms(model: Propensity, sample: Sample) -> list[Floats]:
