@@ -20,7 +20,8 @@ from matchwise.design.storage.archive import destination, write_archive
 from matchwise.display import Displayable, draw
 from matchwise.errors import MatchwiseError, with_rows_named
 from matchwise.findings import Finding
-from matchwise.io.frames import Frame, as_frame, column_names, is_pandas, like, listing, to_polars
+from matchwise.io.frames import Frame, column_names, is_pandas, like, listing, to_polars
+from matchwise.io.reader import frame_or_files
 from matchwise.io.reading import Decision, findings_of
 from matchwise.options import require_choice
 from matchwise.runtime.progress import listening, tracker
@@ -146,7 +147,7 @@ class ImputedDesign(Displayable):
         >>> "re78" in design.with_data(data.select("id", "re78")).matched().columns
         True
         """
-        later = as_frame(later)
+        later = frame_or_files(later)
         tables = dict.fromkeys(self.designs, later)
         if self.column.casefold() in map(str.casefold, column_names(later)):
             id_columns = name_list(self.first.arguments.get("id"), "id")

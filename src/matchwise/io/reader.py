@@ -23,7 +23,7 @@ from matchwise.io.files import (
 from matchwise.io.files.body import table_in
 from matchwise.io.files.folders import FilePath, FoundFile, expanded, find_files
 from matchwise.io.files.typed import with_options
-from matchwise.io.frames import Frame, listing, resolve, to_polars
+from matchwise.io.frames import Frame, as_frame, listing, resolve, to_polars
 from matchwise.io.options import ReadOptions
 from matchwise.io.reading import Decision, decisions_of, file_read, shown_name
 from matchwise.io.recorded import with_decisions
@@ -34,8 +34,10 @@ __all__ = [
     "FilePath",
     "ReadOptions",
     "check_options",
+    "frame_or_files",
     "load",
     "load_text",
+    "paths_in",
     "read",
     "read_all",
     "scan",
@@ -155,6 +157,18 @@ def load(
     if isinstance(source, str | os.PathLike):
         return read_all([source], options, text=text)
     return with_options(to_polars(source), options or ReadOptions(), list(text))
+
+
+def frame_or_files(source: FilePath | Sequence[FilePath] | Frame) -> Frame:
+    """A table as `as_frame` gives it, or else the stacked rows of the files that are named."""
+    paths = paths_in(source)
+    return as_frame(source) if paths is None else read_all(paths)
+
+
+def paths_in(source: object) -> list[FilePath] | None:
+    """A path, or a list of them, as a list. None for anything else."""
+    paths: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
+    return paths if paths and all(isinstance(each, str | os.PathLike) for each in paths) else None
 
 
 def read_all(

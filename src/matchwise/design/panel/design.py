@@ -43,6 +43,7 @@ from matchwise.io.frames import (
     resolve,
     to_polars,
 )
+from matchwise.io.reader import frame_or_files
 from matchwise.io.reading import Decision, decisions_of, findings_of
 from matchwise.options import require_choice
 
@@ -254,7 +255,7 @@ class PanelDesign(Displayable):
         # An outcome whose lags were matched on has later values still to come.
         open_to_change = table.covariates.sources if table.columns.time else ()
         fixed = [name for name in self.source_columns if name not in open_to_change]
-        joined = join_later(by_row, later, fixed, continued=open_to_change)
+        joined = join_later(by_row, frame_or_files(later), fixed, continued=open_to_change)
         reading = (*table.reading, *joined.decisions)
         changed = [name for name in open_to_change if _was_changed(table.data, joined.data, name)]
         if changed:

@@ -13,8 +13,8 @@ from matchwise.design.pools.lots import Keys, KeySet, keys_of
 from matchwise.design.pools.opening import Files
 from matchwise.io import partitions
 from matchwise.io.files.columns import present
-from matchwise.io.frames import Frame, as_frame, column, column_names, to_polars
-from matchwise.io.reader import check_options, read_all
+from matchwise.io.frames import Frame, column, column_names, to_polars
+from matchwise.io.reader import check_options, frame_or_files
 from matchwise.io.reading import Decision, decisions_of
 from matchwise.io.recorded import with_decisions
 from matchwise.io.spellings.texts import stripped
@@ -30,11 +30,12 @@ def rows_numbered(name: str, count: int) -> Decision:
 def later_table(later: Frame, sample: Sample, fixed: Sequence[str]) -> Frame:
     """``later`` as a table that can be joined to the sample. It may be files."""
     files = Files.named_by(later, None)
-    if files is not None:
+    if sample.pool is None or files is None:
+        later = frame_or_files(later)
+    else:
         check_options(files.options, *files.paths)
     if sample.pool is None:
-        return later if files is None else read_all(files.paths, files.options, text=files.text)
-    later = as_frame(later) if files is None else later
+        return later
     names = column_names(later) if files is None else files.first_rows().columns
     for decision in sample.reading:
         if decision.code == ROWS_NUMBERED and not present([decision.data["column"]], names):

@@ -1,11 +1,10 @@
 """The first pass: count the files' rows, and see what values decide who is in which group."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +19,7 @@ from matchwise.io import partitions
 from matchwise.io.files.folders import FilePath, find_files
 from matchwise.io.frames import resolve
 from matchwise.io.options import ReadOptions
+from matchwise.io.reader import paths_in
 from matchwise.io.reading import Decision, decisions_of, shown_name
 from matchwise.io.recorded import with_decisions
 from matchwise.io.stacking import stack
@@ -53,10 +53,8 @@ class Files:
         """The files of a path, folder, pattern or list of them; None if ``data`` is a table."""
         if isinstance(data, Files):
             return data
-        paths: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
-        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-            return None
-        return cls(paths, options or ReadOptions())
+        paths = paths_in(data)
+        return None if paths is None else cls(paths, options or ReadOptions())
 
     def cell_count(self) -> float:
         """About how many values the files hold."""
