@@ -131,13 +131,15 @@ def test_a_column_that_only_sounds_like_imputations_passes():
     assert mw.match(people().rename({"family": "imp"}), "treat", X).targets_kept == 30
 
 
-def test_later_outcomes_join_by_id_and_by_any_imputation(long, imputed):
+def test_later_outcomes_join_by_id_and_by_any_imputation(long, imputed, tmp_path):
     design = run(imputed.drop("y"))
     once = long.filter(m=0).select("id", "y")
     assert estimate_of(design, data=once.reverse()) == pytest.approx(estimate_of(run(imputed)))
     varying = long.with_columns(y=pl.col("y") + pl.col("m") * pl.col("treat"))
     later = varying.select("m", "id", "y", "age").reverse()
     assert estimate_of(design, data=later) == pytest.approx(estimate_of(run(imputed)) + 2)
+    later.write_parquet(tmp_path / "later.parquet")
+    assert estimate_of(design, data=tmp_path / "later.parquet") == estimate_of(design, data=later)
     with pytest.raises(mw.MatchwiseError, match="no rows in which 'm' is 2"):
         estimate_of(design, data=later.filter(pl.col("m") != 2))
 

@@ -56,6 +56,17 @@ def test_a_later_column_keeps_its_own_codes(units, labelled, tmp_path, labels, a
     assert -effect(other).estimate == truth(units)
 
 
+@pytest.mark.parametrize("spelling", [int, str, "{:03}".format])
+def test_later_data_may_be_files(units, tmp_path, spelling):
+    units = units.assign(id=units["id"].map(spelling))
+    paths = [tmp_path / "late.csv", tmp_path / "early.csv"]
+    units[["id", "y"]][99:].to_csv(paths[0], index=False)
+    units[["id", "y"]][:99].to_csv(paths[1], index=False)
+    design = matched(units.drop(columns="y"), id="id")
+    for later in (paths, tmp_path, str(tmp_path / "*.csv")):
+        assert effect(design, later).estimate == truth(units)
+
+
 def test_codes_used_as_numbers_are_listed_and_fill_codes_refused(units, labelled):
     findings = effect(matched(labelled(units, y=GRADES))).findings
     assert any("30 (poor)" in finding.message for finding in findings)

@@ -222,6 +222,12 @@ def test_later_periods_continue_an_outcome_that_was_matched_on(firms, on_firms, 
     assert mw.estimate(panel, "sales", data=later).overall.interval == expected.interval
 
 
+def test_later_data_may_be_a_file(firms, on_firms, tmp_path):
+    firms.select("firm", "year", "sales").write_csv(tmp_path / "later.csv")
+    study = mw.estimate(on_firms(firms.drop("sales")), "sales", data=tmp_path / "later.csv")
+    assert study.overall.interval == mw.estimate(on_firms(firms), "sales").overall.interval
+
+
 def test_later_data_does_not_alter_the_covariates_that_are_saved(firms, on_firms, tmp_path):
     with_gaps = firms.with_columns(pl.when(pl.col("firm") % 4 > 0).then("size"))
     panel = on_firms(with_gaps, missing="indicator")
