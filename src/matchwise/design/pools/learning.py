@@ -23,6 +23,7 @@ from matchwise.design.strata.coarsened import Coarsened, quantile_edges
 from matchwise.distances.choice import average_ranks, score_model
 from matchwise.distances.propensity import Propensity
 from matchwise.runtime import memory
+from matchwise.runtime.progress import tracker
 
 _BYTES_TO_SORT_A_ROW = 48
 _VALUES = "values"
@@ -134,8 +135,14 @@ def _gathered(
     for table in passes.each(columns_of, task):
         for pile, column in enumerate(table):
             scratch.add_to_pile(pile, column.to_frame(_VALUES))
-    columns = (scratch.take_pile(pile).to_series() for pile in range(table.width))
-    return next(columns).to_numpy(), columns
+    return scratch.take_pile(0).to_series().to_numpy(), _in_turn(scratch, table.width - 1)
+
+
+def _in_turn(scratch: Scratch, count: int) -> Iterator[pl.Series]:
+    advance = tracker("Sorting the pool's columns")
+    for pile in range(1, count + 1):
+        yield scratch.take_pile(pile).to_series()
+        advance(pile / count)
 
 
 def _of_own_units(part: Part, columns: Sequence[Floats]) -> pl.DataFrame:

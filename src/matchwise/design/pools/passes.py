@@ -30,7 +30,7 @@ from matchwise.runtime import memory
 
 Result = TypeVar("Result")
 
-_LONGEST_IN_STRETCHES = 8
+_LONGEST_IN_STRETCHES = 5
 _ROWS_PER_ANCHOR_ROW = 8
 _CONTROLS_FROM_A_STRETCH = 200
 _MOST_LEVELS_SHOWN = 2_000
@@ -60,9 +60,9 @@ class Passes:
     @property
     def longest_part(self) -> int:
         """The rows for a search, which gains from long parts. They take it about 1 GB."""
-        return max(
-            _LONGEST_IN_STRETCHES * files.STRETCH_CELLS // self.width, len(self.reader.anchor)
-        )
+        anchor = self.reader.anchor
+        width_with_ranks = max(self.width, anchor.width)
+        return max(_LONGEST_IN_STRETCHES * files.STRETCH_CELLS // width_with_ranks, len(anchor))
 
     @property
     def usual_part(self) -> int:
