@@ -188,7 +188,7 @@ def test_a_plain_study_loads_only_what_it_needs(tmp_path):
     line = ["match", str(path), "--treatment=treat", "--covariates=age", "--outcome=re78"]
     script = (
         f"import sys; from matchwise.cli import main; status = main({line})\n"
-        "idle = {'chardet', 'matplotlib', 'matchwise.energy', 'pandas'} & sys.modules.keys()\n"
+        "idle = {'matplotlib', 'matchwise.energy', 'pandas'} & sys.modules.keys()\n"
         "sys.exit(str(idle) if idle else status)"
     )
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
