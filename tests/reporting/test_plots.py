@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 import pytest
 from matplotlib.figure import Figure
@@ -117,6 +118,27 @@ def test_an_axis_placed_by_hand_is_divided_too(pairs):
     assert (first.x0, first.y0, second.x1, second.y1) == pytest.approx((0.5, 0.5, 0.9, 0.8))
     with pytest.raises(mw.MatchwiseError, match="one axis"):
         pairs.plot(ax=Figure().subplots(2))
+
+
+def test_a_rare_treatments_probabilities_do_not_run_together():
+    rng = np.random.default_rng(3)
+    risk = rng.normal(size=40_000)
+    treated = rng.random(len(risk)) < 0.0015 * np.exp(0.5 * risk)
+    design = mw.match(pl.DataFrame({"treated": treated, "risk": risk}), "treated", ["risk"])
+    figure = mw.balance(design).plot("overlap")
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        boxes = [label.get_window_extent() for label in axes.get_xticklabels()]
+        assert all(left.x1 + 3 < right.x0 for left, right in pairwise(boxes))
+
+
+@pytest.mark.parametrize("count", [7, 61, 75, 1000])
+def test_evenly_spread_whole_numbers_are_drawn_flat(count):
+    data = pl.DataFrame({"age": np.tile(np.arange(count), 2), "treated": np.repeat([0, 1], count)})
+    figure = mw.balance(mw.match(data, "treated", ["age"])).plot("distributions")
+    shares = figure.axes[0].patches[0].get_data().values
+    assert shares.sum() == pytest.approx(1)
+    assert np.ptp(shares[1:-1]) == pytest.approx(0)
 
 
 def test_labels_name_covariates_outcomes_and_groups(pairs):

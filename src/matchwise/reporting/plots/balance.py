@@ -85,6 +85,8 @@ def overlap(canvas: Canvas, balance: Balance) -> None:
         for (label, colour), height, sign in zip(_arms(canvas), heights, (1, -1), strict=True):
             axes.stairs(sign * height, edges, fill=True, color=colour, alpha=0.8, label=label)
         axes.set_xlabel("Probability of treatment")
+        # A rare treatment's probabilities have many digits.
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(lambda share, _: f"{abs(share) * 100:.3g}%")
     grid[0, 0].set_ylabel("Share of the group")
     _add_titles(canvas, grid[0], balance)
@@ -113,8 +115,10 @@ def _steps(canvas: Canvas, axes: Any, variable: Variable, weighting: Weighting) 
     low, high = np.nanquantile(variable.observed, [0.002, 0.998], method="nearest")
     if low == high:
         low, high = variable.bounds
-    if high - low <= 2 * _BINS and (variable.values == variable.values.round()).all():
-        edges = np.arange(low - 0.5, high + 1)
+    if (variable.values == variable.values.round()).all():
+        # Bins that held unequal counts of whole numbers would show false peaks.
+        width = max((high - low) // _BINS, 1)
+        edges = np.arange(low - 0.5, high + width, width)
     else:
         edges = np.linspace(low, high, _BINS + 1)
     heights = _histograms(variable.values, edges, weighting)
