@@ -127,9 +127,10 @@ def _cost_of_draw(contrast: Contrast, estimate: Estimate) -> list[Finding]:
     if chances is None or len(squares) != len(chances) or not squares.any():
         return []
     increase = math.sqrt(squares.sum() / (squares @ chances)) - 1
+    amount = "less than 1%" if increase < 0.01 else f"about {increase:.0%}"
     message = (
         f"Only a draw of the pool's weighted controls is held, which makes the standard error "
-        f"about {increase:.0%} larger. With in_memory=True all of them would count."
+        f"{amount} larger. With in_memory=True all of them would count."
     )
     severity: Severity = "warning" if increase > _NOTABLE_COST_OF_DRAW else "note"
     return [Finding("cost_of_draw", message, {"increase": increase}, severity)]
