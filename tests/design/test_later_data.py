@@ -97,7 +97,7 @@ def test_unrelated_indexes_are_refused(units):
         matched(units.set_index("id"), id="id")
 
 
-@pytest.mark.parametrize("spelling", [int, str, "{:03} ".format])
+@pytest.mark.parametrize("spelling", [int, str, "{:03} ".format, "{:.1f}".format])
 def test_ids_join_without_their_zeros_or_spaces(units, spelling):
     design = matched(units.assign(id=units.id.map("{:03}".format)).drop(columns="y"), id="id")
     result = effect(design, units[["y"]].assign(id=units.id.map(spelling)))

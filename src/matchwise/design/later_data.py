@@ -28,6 +28,8 @@ from matchwise.io.spellings.texts import stripped
 
 # The share of a column that corrections may have swapped between rows.
 _MOST_CORRECTED = 0.1
+# Other ways to write a whole number, which each pattern captures.
+PADDED_IDS = (r"^(\d+)\.0$", r"^0+(\d+)$")
 
 
 class Joined(NamedTuple):
@@ -105,7 +107,7 @@ def _source_rows(sample: Sample, later: Frame, fixed: Collection[str]) -> tuple[
         if source_row.has_nulls():
             tidied_row = _rows_by_tidied_id(sample.data, later, id_columns)
             if tidied_row is not None and tidied_row.null_count() < source_row.null_count():
-                return tidied_row, f"{joined_by}, without leading zeros or stray spaces"
+                return tidied_row, f"{joined_by}, without leading zeros, '.0' or stray spaces"
         return source_row, joined_by
     if labels.are_positions:
         _require_same_rows(sample, later, fixed)
@@ -167,8 +169,9 @@ def _rows_by_tidied_id(data: Frame, later: Frame, id_columns: Sequence[str]) -> 
     tidied = []
     for name in id_columns:
         sides = [stripped(as_text(column(table, name, "id"))) for table in (data, later)]
-        if not all(side.str.contains(r"^0\d+$").any() for side in sides):
-            sides = [side.str.replace(r"^0+(\d+)$", "${1}") for side in sides]
+        for padded in PADDED_IDS:
+            if not all(side.str.contains(padded).any() for side in sides):
+                sides = [side.str.replace(padded, "${1}") for side in sides]
         tidied.append(sides)
     ids, later_ids = (
         pl.select(pl.concat_str(parts, separator="/")).to_series()

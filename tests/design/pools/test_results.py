@@ -196,6 +196,16 @@ def test_later_outcomes_may_be_in_files_or_in_the_same_table(table, folder, tmp_
                 mw.estimate(loaded, "y", data=later)
 
 
+@pytest.mark.parametrize("ids", [["id"], ["id", "visit"]])
+@pytest.mark.parametrize("spelling", ["{}.0", "00{}", " {} "])
+def test_later_files_may_spell_ids_another_way(table, tmp_path, ids, spelling):
+    table = table.with_columns(visit=1)
+    design = mw.match(saved(table, tmp_path / "pool"), "treat", X[1:], id=ids, in_memory=False)
+    later = table.select("visit", id=pl.format(spelling, "id"), later_y="y")
+    effect = mw.estimate(design, "later_y", data=saved(later, tmp_path / "later"))
+    assert effect.interval == mw.estimate(design, "y").interval
+
+
 def test_a_refusal_counts_the_gaps_of_the_whole_pool(table, folder):
     gaps = table["age"].null_count()
     with pytest.raises(mw.MatchwiseError, match=f"Of all the 6,100 rows, {gaps} have gaps"):

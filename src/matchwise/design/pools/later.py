@@ -7,7 +7,7 @@ import polars as pl
 
 from matchwise.data.covariates import name_list
 from matchwise.data.sample import Sample
-from matchwise.design.later_data import require_same_values, unidentified
+from matchwise.design.later_data import PADDED_IDS, require_same_values, unidentified
 from matchwise.design.pools.files import stacked
 from matchwise.design.pools.lots import Keys, KeySet, keys_of
 from matchwise.design.pools.opening import Files
@@ -75,8 +75,16 @@ def _by_position(
 
 
 def _keys(table: Frame, ids: Sequence[str]) -> Keys:
-    parts = [column(table, name, "id") for name in ids]
-    return keys_of([stripped(each) if each.dtype == pl.String else each for each in parts], 0)
+    """Ids that the join may take for the same have the same key."""
+    return keys_of([_tidied(column(table, name, "id")) for name in ids], 0)
+
+
+def _tidied(ids: pl.Series) -> pl.Series:
+    if ids.dtype == pl.String:
+        ids = stripped(ids)
+        for padded in PADDED_IDS:
+            ids = ids.str.replace(padded, "${1}")
+    return ids
 
 
 def _with_keys(ids: Sequence[str], held: KeySet, rows: pl.LazyFrame) -> pl.DataFrame:
