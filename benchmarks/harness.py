@@ -79,8 +79,8 @@ def _time(case, job, sender):
     try:
         given = case.prepare()
         times = []
-        # The first run loads compiled code, so only a long one may stand alone.
-        while len(times) < 7 and sum(times) < (10 if len(times) < 2 else 3):
+        # The first run loads or compiles code, so only a long one may stand alone.
+        while len(times) < 7 and sum(times) < (30 if len(times) < 2 else 3):
             start = time.perf_counter()
             result = job(given)
             times.append(result if isinstance(result, Seconds) else time.perf_counter() - start)
