@@ -4,8 +4,10 @@ import threading
 
 import numba
 import pytest
+from threadpoolctl import ThreadpoolController
 
-from matchwise.runtime.threads import in_parallel, spans
+from matchwise.runtime import threads
+from matchwise.runtime.threads import in_parallel, one_blas_thread, spans
 
 
 @pytest.fixture(autouse=True)
@@ -44,3 +46,22 @@ def test_an_error_reaches_the_caller():
 @pytest.mark.parametrize("size", [0, 5, 1001])
 def test_spans_cover_everything_once(size):
     assert [i for part in spans(size, 10) for i in range(size)[part]] == list(range(size))
+
+
+def test_blas_keeps_to_one_thread_until_the_last_of_overlapping_blocks_ends(monkeypatch):
+    blas = ThreadpoolController().select(user_api="blas")
+    if not blas.info():
+        pytest.skip("this BLAS has no threads to control")
+    monkeypatch.setattr(threads, "_blas", lambda: blas)
+
+    def counts():
+        return {library["num_threads"] for library in blas.info()}
+
+    with blas.limit(limits=2):
+        before = counts()
+        first = one_blas_thread()
+        first.__enter__()
+        with one_blas_thread():
+            first.__exit__(None, None, None)
+            assert counts() == {1}
+        assert counts() == before

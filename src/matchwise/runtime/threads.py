@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 
 _this_thread = threading.local()
 _blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
 
 
 def thread_count() -> int:
@@ -89,17 +91,21 @@ def one_blas_thread() -> Iterator[None]:
     """Keep matrix products on the calling thread.
 
     BLAS's own threads spin for a tenth of a second after each product, and would take the
-    processors from the search that follows.
+    processors from the search that follows. They also round sums differently.
     """
-    if not _blas_lock.acquire(blocking=False):
-        # Another block has set the limit, and will lift it.
-        yield
-        return
+    global _blas_users
+    # The limit is the whole process's, so it must last until the last thread has left.
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_blas().limit(limits=1))
+        _blas_users += 1
     try:
-        with _blas().limit(limits=1):
-            yield
+        yield
     finally:
-        _blas_lock.release()
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()
 
 
 @cache

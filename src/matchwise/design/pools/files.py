@@ -19,6 +19,7 @@ from matchwise.io.stacking import stack
 from matchwise.runtime.cluster import Client
 from matchwise.runtime.progress import tracker
 from matchwise.runtime.tasks import in_order
+from matchwise.runtime.threads import one_blas_thread
 
 Result = TypeVar("Result")
 
@@ -190,7 +191,10 @@ def _work_through(
                 with places.naming_rows(table):
                     table = keep(table)
             if len(table):
-                yield work(table, **stretch.options)
+                # Otherwise the rounding would depend on the machine, and on the other stretches.
+                with one_blas_thread():
+                    result = work(table, **stretch.options)
+                yield result
 
 
 def _tables(stretch: _Stretch, columns: Sequence[str], enough_rows: int) -> Iterator[pl.DataFrame]:
