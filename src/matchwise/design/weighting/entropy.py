@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -91,14 +93,13 @@ class Entropy(Method):
             is_binding = (found.coefficients != 0) | (self.tolerance == 0)
             binding[arm] = np.flatnonzero(is_binding).tolist()
         weights = Weights.normalized(total, as_target, sample.treated)
-        findings = []
-        for variable in goal.long_tailed_covariates():
-            findings += balance_by_outliers(variable, weights, sample.treated)
+        check = partial(balance_by_outliers, weights=weights, treated=sample.treated)
+        findings = in_parallel(check, goal.long_tailed_covariates())
         return Assignment(
             unit_weights=weights,
             structure="weights",
             equations=BalanceEquations(self.moments, binding[True], binding[False]),
-            findings=tuple(findings),
+            findings=tuple(chain(*findings)),
         )
 
     def _refusal(self, goal: "Goal", arm: bool, failure: Tilt) -> MatchwiseError:

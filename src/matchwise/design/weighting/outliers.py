@@ -26,12 +26,15 @@ def balance_by_outliers(variable: Variable, weights: Weights, treated: Bools) ->
     """A slight weight on a far outlier can equate two means, and leave the other units unlike."""
     values = variable.values
     is_far = is_far_out(values, values[weights.is_target])
-    others = weights.total * ~is_far
-    if not (is_far.any() and others[treated].any() and others[~treated].any()):
+    if not is_far.any():
         return []
-    of_treated = np.average(values[treated], weights=others[treated])
-    of_controls = np.average(values[~treated], weights=others[~treated])
-    gap = float(abs(of_treated - of_controls) / values[weights.is_target & ~is_far].std())
+    means = []
+    for in_arm in (treated, ~treated):
+        others = weights.total * (in_arm & ~is_far)
+        if not others.any():
+            return []
+        means.append(np.einsum("i,i", others, values) / others.sum())
+    gap = float(abs(means[0] - means[1]) / values[weights.is_target & ~is_far].std())
     if gap <= _NOTABLE_GAP:
         return []
     extreme = float(max(values[is_far], key=abs))
